@@ -1,0 +1,1 @@
+"""Read users' files: any format to a `Table`, then a table to labelled `Examples`."""

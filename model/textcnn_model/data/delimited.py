@@ -1,0 +1,63 @@
+"""CSV, and its relatives with semicolons, tabs or bars."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from textcnn_model.data.grid import find_header, is_blank, table_from_grid
+from textcnn_model.data.layout import Layout
+from textcnn_model.data.lines import read_lines
+from textcnn_model.data.table import Row, Table
+from textcnn_model.errors import DataError
+
+_DELIMITERS = "\t,;|"  # In order of preference: texts hold commas far more often than tabs.
+_SAMPLE_LINES = 200
+
+csv.field_size_limit(2**31 - 1)  # The default refuses a cell over 128 KB.
+
+
+def read_delimited(path: Path, layout: Layout) -> Table:
+    sample = list(islice(read_lines(path, layout.encoding), _SAMPLE_LINES))
+    delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(sample, candidate, layout))
+    quoted = delimiter != "\t" or _tabs_are_quoted(read_lines(path, layout.encoding))
+    return table_from_grid(_rows(read_lines(path, layout.encoding), delimiter, quoted=quoted), layout)
+
+
+def _rows(lines: Iterable[str], delimiter: str, *, quoted: bool = True, strict: bool = True) -> Iterator[Row]:
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(
+            f"line {line} has a quote mark that does not close at the end of its cell; "
+            'put the whole cell in quotes, and write each " inside it as ""'
+        ) from error
+
+
+def _fitness(sample: list[str], delimiter: str, layout: Layout) -> tuple[bool, int]:
+    """Whether a delimiter reveals a header, then how many lines it splits into the same number of cells."""
+    rows = [row for row in _rows(sample, delimiter, quoted=delimiter != "\t", strict=False) if not is_blank(row)]
+    header = find_header(rows, layout)
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    if header is not None and len(rows[header].cells) == 1:  # One column: any delimiter is part of a text.
+        return True, -widths.total()
+    return header is not None, max(widths.values(), default=0)
+
+
+def _tabs_are_quoted(lines: Iterable[str]) -> bool:
+    """Spreadsheets quote the cells of a TSV file, and scripts do not: in theirs a quote mark is just text.
+
+    Read as quoted, such a file either breaks or has whole rows, tabs and line ends included, inside a cell.
+    """
+    try:
+        cells = (str(cell) for row in _rows(lines, "\t") for cell in row.cells)
+        return not any("\t" in cell and ("\n" in cell or "\r" in cell) for cell in cells)
+    except DataError:
+        return False

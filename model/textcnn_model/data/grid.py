@@ -1,0 +1,113 @@
+"""Rows of cells, as a CSV file or a sheet has them, to a table: find the header, if there is one."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+from textcnn_model.data.columns import LABEL, TEXT
+from textcnn_model.data.layout import Layout
+from textcnn_model.data.table import Row, Table, as_string, peek
+from textcnn_model.errors import DataError, listing
+
+logger = logging.getLogger(__name__)
+
+_MOST_TITLE_ROWS = 10
+
+
+def table_from_grid(rows: Iterator[Row], layout: Layout) -> Table:
+    sample, rows = peek(row for row in rows if not is_blank(row))
+    if not sample:
+        raise DataError("the file is empty")
+    start = find_header(sample, layout)
+    has_header = start is not None
+    if start is None:
+        start = _skip_titles(sample)
+        has_header = _has_header(sample[start:], layout)
+    for _ in range(start):
+        title = next(rows)
+        logger.warning("Line %d is read as a title, not as data: %s", title.line, listing(_filled(title)))
+    if has_header:
+        header = next(rows)
+        return Table(_strings(header), _fit(rows, len(header.cells), header.cells))
+    columns = _name_columns(sample[start:], layout)
+    return Table(columns, _fit(rows, len(columns)))
+
+
+def is_blank(row: Row) -> bool:
+    return not any(as_string(cell).strip() for cell in row.cells)
+
+
+def find_header(sample: Sequence[Row], layout: Layout) -> int | None:
+    """The index of the first row that names a text or a label column."""
+    if layout.header is False:
+        return None
+    for index, row in enumerate(sample[: _MOST_TITLE_ROWS + 1]):
+        cells = _strings(row)
+        texts, labels = TEXT.matches(cells, layout.text_column), LABEL.matches(cells, layout.label_column)
+        if texts and labels:
+            return index
+        # One name alone could be data, as in a file with no header whose first label is "question".
+        named = texts or labels
+        if named and index == _skip_titles(sample) and not _recurs(sample[index:], named[0]):
+            return index
+    return None
+
+
+def _skip_titles(sample: Sequence[Row]) -> int:
+    """The index of the first row with more than one cell filled, if one comes soon."""
+    return next((index for index, row in enumerate(sample[:_MOST_TITLE_ROWS]) if len(_filled(row)) > 1), 0)
+
+
+def _has_header(sample: Sequence[Row], layout: Layout) -> bool:
+    """Whether a first row with no familiar name in it is a header. A label comes again; a name does not."""
+    if layout.header is not None:
+        return layout.header
+    if any(_recurs(sample, column) for column in range(len(sample[0].cells))):
+        return False
+    if layout.text_column is None or not layout.text_column.isdecimal():
+        return True  # No column will be found, and that error lists these cells.
+    raise DataError(
+        f"cannot tell whether line {sample[0].line} ({listing(_strings(sample[0]))}) is a header; "
+        "pass --header or --no-header"
+    )
+
+
+def _name_columns(sample: Sequence[Row], layout: Layout) -> list[str]:
+    """Names for a file without any: positions or, with two columns of which only one repeats, roles."""
+    columns = [str(position + 1) for position in range(len(sample[0].cells))]
+    if len(columns) == 2 and not (layout.text_column and layout.label_column):
+        first, second = (len(set(_column(sample, column))) for column in range(2))
+        if 1.5 * min(first, second) <= max(first, second):
+            return [TEXT.name, LABEL.name] if first > second else [LABEL.name, TEXT.name]
+    return columns
+
+
+def _fit(rows: Iterator[Row], width: int, header: Sequence[object] = ()) -> Iterator[Row]:
+    for row in rows:
+        if row.cells == header:  # Files joined end to end.
+            logger.warning("Line %d repeats the header, and is not read as data", row.line)
+        elif len(row.cells) == width:
+            yield row
+        elif is_blank(Row(row.line, row.cells[width:])):
+            yield Row(row.line, [*row.cells, *[None] * width][:width])
+        else:
+            raise DataError(
+                f"line {row.line} has {len(row.cells)} cells, and the lines before it have {width}; "
+                "put double quotes around a text that holds the separator"
+            )
+
+
+def _recurs(sample: Sequence[Row], column: int) -> bool:
+    first, *rest = _column(sample, column)
+    return bool(first) and first in rest
+
+
+def _column(sample: Sequence[Row], column: int) -> list[str]:
+    return [as_string(row.cells[column]).strip() for row in sample if column < len(row.cells)]
+
+
+def _strings(row: Row) -> list[str]:
+    return [as_string(cell).strip() for cell in row.cells]
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell for cell in _strings(row) if cell]

@@ -1,0 +1,13 @@
+"""What a user can say about a file, for when the file does not say it itself."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A column is a name in any case, or a position from 1. Whatever is None is worked out from the file."""
+
+    text_column: str | None = None
+    label_column: str | None = None
+    header: bool | None = None
+    encoding: str = "utf-8-sig"  # UTF-8, with or without a byte-order mark

@@ -1,0 +1,26 @@
+"""A text file's lines, gzipped or not."""
+
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+
+from textcnn_model.errors import DataError
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """Each line keeps its own ending, which inside a quoted cell is part of the text."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    number = 0
+    try:
+        with opener(path, "rt", encoding=encoding, newline="") as file:
+            for number, line in enumerate(file, start=1):  # noqa: B007
+                yield line
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):  # Files are decoded in chunks, ahead of the last line read.
+            number += error.object[: error.start].count(b"\n")
+        raise DataError(
+            f"line {number + 1} is not {encoding.removesuffix('-sig').upper()} text; name the file's encoding, "
+            "such as --encoding cp1252 (Excel's CSV) or --encoding utf-16 (its Unicode text)"
+        ) from error
+    except LookupError as error:
+        raise DataError(f"--encoding {encoding} is not an encoding; try utf-8, utf-16 or cp1252") from error

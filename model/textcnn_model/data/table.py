@@ -1,0 +1,42 @@
+"""The one shape that every file format is read into."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
+
+_SAMPLE_ROWS = 1000
+_Item = TypeVar("_Item")
+
+
+class Row(NamedTuple):
+    line: int  # Where it starts in the file, from 1.
+    cells: Sequence[object]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows are read as they are asked for. Each has one cell for each column."""
+
+    columns: list[str]
+    rows: Iterator[Row]
+
+
+def peek(items: Iterator[_Item]) -> tuple[list[_Item], Iterator[_Item]]:
+    """A sample from the start of a stream, and the whole stream again."""
+    sample = list(islice(items, _SAMPLE_ROWS))
+    return sample, chain(sample, items)
+
+
+def as_string(cell: object) -> str:
+    """A cell as its author would type it. Strings are never interpreted: `NA` and `007` stay as they are."""
+    match cell:
+        case str():
+            return cell
+        case None:
+            return ""
+        case bool():
+            return str(cell).lower()
+        case float():  # pandas turns a column of integers with a gap into floats and NaN.
+            return "" if cell != cell else str(cell).removesuffix(".0")
+    return str(cell)

@@ -1,0 +1,39 @@
+"""One error type per cause. Each message is one line, with the offending value and the way out."""
+
+from collections.abc import Iterable
+
+
+class TextCNNError(Exception):
+    """A failure that the user can put right."""
+
+
+class BundleError(TextCNNError):
+    """A bundle cannot be read, or cannot be written where it was asked for."""
+
+
+class DataError(TextCNNError):
+    """A data file cannot be read or used."""
+
+
+class DeviceError(TextCNNError):
+    """The device that was asked for is not available."""
+
+
+class ExportError(TextCNNError):
+    """An exported graph does not compute what its network does."""
+
+
+class InvalidInputError(TextCNNError, ValueError):
+    """A text or an option is not one that can be classified with."""
+
+
+def one_line(error: BaseException) -> str:
+    """Another library's message, fit to be quoted in ours."""
+    return " ".join(str(error).split())
+
+
+def listing(items: Iterable[object], limit: int = 10) -> str:
+    """The first few items, and how many more there are."""
+    shown = [repr(item[:60] if isinstance(item, str) else item) for item in items]
+    rest = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + rest

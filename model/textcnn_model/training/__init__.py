@@ -1,0 +1,7 @@
+"""Fit a network to labelled texts. The only part of this package that imports torch."""
+
+import os
+
+# Read when torch loads. Threads that spin between our many small operations make training on a busy
+# machine ten times slower.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

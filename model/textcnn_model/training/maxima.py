@@ -1,0 +1,68 @@
+"""Convolution and max over time, several times faster to train than `Conv1d`.
+
+Forward, a batch's distinct tokens meet the weights once each, as in the lookup graph.
+Backward, only each filter's winning window has a gradient, so only those windows are visited.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def window_maxima(vectors: Tensor, slots: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    """Each filter's best score [batch, features] over the texts `vectors[slots]`.
+
+    `vectors` is [distinct tokens, embed], and its first row is the pad's: zeros. `slots` is [batch, time].
+    """
+    kernels = [weight.shape[2] for weight in weights]
+    taps = torch.cat([weight.permute(2, 0, 1).flatten(0, 1) for weight in weights])  # [taps, embed]
+    padded = functional.pad(slots, (max(kernels) - 1, max(kernels)))
+    maxima: Tensor = _WindowMaxima.apply(vectors, taps, padded, kernels)  # type: ignore[no-untyped-call]
+    return maxima
+
+
+class _WindowMaxima(torch.autograd.Function):
+    """A tap is one filter's weights at one offset. Taps are ordered by kernel, then offset, then filter."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, taps: Tensor, slots: Tensor, kernels: list[int]) -> Tensor:
+        batch, filters = len(slots), len(taps) // sum(kernels)
+        windows = slots.unfold(1, max(kernels), 1)  # [batch, windows, widest]
+        maxima, winning_slots = [], []
+        for kernel, own_taps in zip(kernels, torch.split(taps, [k * filters for k in kernels]), strict=True):
+            offsets = torch.arange(kernel, device=slots.device)
+            table = (vectors @ own_taps.T).view(-1, filters)  # [distinct tokens * kernel, filters]
+            rows = (windows[:, :, :kernel] * kernel + offsets).view(-1, kernel)
+            scores = functional.embedding_bag(rows, table, mode="sum").view(batch, 1, -1, filters)
+            # Pooling channels-last is vectorised, and `Tensor.max` is not.
+            best, start = functional.max_pool2d_with_indices(scores.permute(0, 3, 1, 2), (1, scores.shape[2]))
+            maxima.append(best.view(batch, filters))
+            positions = start.view(batch, 1, filters) + offsets[:, None]
+            winning_slots.append(slots.gather(1, positions.reshape(batch, -1)))
+        ctx.save_for_backward(vectors, taps, torch.cat(winning_slots, dim=1))
+        ctx.kernels = kernels
+        return torch.cat(maxima, dim=1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        vectors, taps, winning_slots = ctx.saved_tensors
+        by_kernel = zip(gradient.chunk(len(ctx.kernels), dim=1), ctx.kernels, strict=True)
+        by_tap = torch.cat([part.repeat(1, kernel) for part, kernel in by_kernel], dim=1)  # [batch, taps]
+        tap, text = by_tap.T.nonzero(as_tuple=True)  # Dropout and ReLU have zeroed most of them.
+        slot, value = winning_slots[text, tap], by_tap[text, tap]
+        order = slot.argsort(stable=True)
+        return (
+            _sparse_product(slot[order], tap[order], value[order], taps, len(vectors)),
+            _sparse_product(tap, slot, value, vectors, len(taps)),
+            None,
+            None,
+        )
+
+
+def _sparse_product(rows: Tensor, columns: Tensor, values: Tensor, dense: Tensor, height: int) -> Tensor:
+    """A sparse matrix, given by its entries in order of row, times a dense one."""
+    starts = functional.pad(rows.bincount(minlength=height).cumsum(0), (1, -1))
+    return functional.embedding_bag(columns, dense, starts, mode="sum", per_sample_weights=values)
