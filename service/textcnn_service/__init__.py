@@ -1,0 +1,1 @@
+"""The `textcnn` command and its HTTP server."""

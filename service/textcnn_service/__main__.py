@@ -1,0 +1,3 @@
+from textcnn_service.cli import main
+
+main(prog_name="textcnn")

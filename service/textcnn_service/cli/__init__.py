@@ -1,0 +1,33 @@
+"""The `textcnn` command. Each subcommand imports its heavy parts when it runs, so that help is instant."""
+
+import logging
+
+import click
+
+from textcnn_model.errors import TextCNNError
+from textcnn_service.cli.evaluate import evaluate
+from textcnn_service.cli.export import export
+from textcnn_service.cli.predict import predict
+from textcnn_service.cli.serve import serve
+from textcnn_service.cli.train import train
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except TextCNNError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[train, evaluate, export, predict, serve],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+)
+@click.version_option(package_name="textcnn-serve")
+def main() -> None:
+    """From a labelled file to a fast text classifier behind HTTP."""
+    logging.basicConfig(format="%(message)s")
+    for package in ("textcnn_model", "textcnn_export", "textcnn_service"):
+        logging.getLogger(package).setLevel(logging.INFO)

@@ -1,0 +1,58 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from textcnn_model.config import Device, Graph
+from textcnn_model.data.layout import Layout
+
+Command = Callable[..., None]
+PATH = click.Path(path_type=Path)
+POSITIVE = click.IntRange(min=1)
+
+model = click.argument("model", type=PATH)
+file = click.argument("file", type=PATH)
+out = click.option("--out", type=PATH, required=True, help="The model folder to write.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace the model at --out, once the new one is ready.")
+graph = click.option(
+    "--graph",
+    type=click.Choice(get_args(Graph)),
+    default="lookup",
+    help="Both give the same results: lookup is many times faster, and conv needs less memory.",
+)
+device = click.option(
+    "--device",
+    type=click.Choice(get_args(Device)),
+    default="auto",
+    envvar="TEXTCNN_DEVICE",
+    show_envvar=True,
+    help="auto takes CUDA if it works, and otherwise the CPU.",
+)
+
+
+def layout(command: Command) -> Command:
+    """The options for reading a data file, handed to the command as one `layout`."""
+
+    @click.option("--text-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'text'.")
+    @click.option("--label-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'label'.")
+    @click.option("--header/--no-header", default=None, help="Only needed if the first row leaves it unclear.")
+    @click.option("--encoding", default=Layout.encoding, show_default="utf-8", help="Such as cp1252 or utf-16.")
+    @wraps(command)
+    def with_layout(**values: Any) -> None:
+        fields = {name: values.pop(name) for name in Layout.__dataclass_fields__}
+        command(layout=Layout(**fields), **values)
+
+    return with_layout
+
+
+def require_train_extra() -> None:
+    for package in ("torch", "onnx", "onnxscript", "safetensors"):
+        if find_spec(package) is None:
+            raise click.ClickException(
+                f"this command needs {package}; in a clone of textcnn-serve, run: pip install '.[train]'"
+            )

@@ -1,0 +1,58 @@
+"""`textcnn predict`"""
+
+import codecs
+import io
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import cast
+
+import click
+import msgspec
+
+from textcnn_model.config import Device
+from textcnn_model.errors import DataError
+from textcnn_model.prediction import Prediction
+from textcnn_service.cli import options
+
+_READ_BYTES = 2**20
+
+
+@click.command()
+@options.model
+@click.argument("texts", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print each whole prediction as a line of JSON.")
+@click.option("--top-k", type=options.POSITIVE, help="With --json, keep only this many probabilities.")
+@options.device
+def predict(model: Path, texts: tuple[str, ...], as_json: bool, top_k: int | None, device: Device) -> None:
+    """Classify TEXTS, or each line of standard input.
+
+    Prints a line for each text: the label, a tab, and its probability.
+    """
+    from textcnn_model.classifier import Classifier
+
+    classifier = Classifier.load(model, device)
+    for batch in [list(texts)] if texts else _arriving_lines(cast(io.BufferedReader, sys.stdin.buffer)):
+        if as_json:
+            click.echo(msgspec.json.Encoder().encode_lines(classifier.predict(batch, top_k)), nl=False)
+        else:
+            click.echo("".join(map(_summary, classifier.predict(batch, top_k=1))), nl=False)
+
+
+def _summary(prediction: Prediction) -> str:
+    flags = "\tabstained" * prediction.abstained + "\ttruncated" * prediction.truncated
+    return f"{' '.join(prediction.label.split())}\t{prediction.score:.4f}{flags}\n"
+
+
+def _arriving_lines(stream: io.BufferedReader) -> Iterator[list[str]]:
+    """Whatever lines have arrived: a file is read in large batches, and a typed line is answered at once."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True)
+    unfinished = ""
+    try:
+        while chunk := stream.read1(_READ_BYTES):
+            *lines, unfinished = (unfinished + decoder.decode(chunk)).split("\n")
+            yield lines
+        if last := unfinished + decoder.decode(b"", final=True):
+            yield [last.removesuffix("\n")]
+    except UnicodeDecodeError as error:
+        raise DataError("standard input is not UTF-8 text; convert it first, with iconv for one") from error

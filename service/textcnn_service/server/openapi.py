@@ -1,0 +1,56 @@
+"""The parts of the OpenAPI schema that FastAPI cannot derive: our msgspec types and the predict routes."""
+
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI
+
+from textcnn_service.server import schemas
+from textcnn_service.server.predict import DEFAULT_ROUTE, NAMED_ROUTE
+
+_REFERENCE = "#/components/schemas/{name}"
+_TYPES = (
+    schemas.PredictRequest,
+    schemas.SingleReply,
+    schemas.BulkReply,
+    schemas.ModelList,
+    schemas.Status,
+    schemas.ErrorReply,
+)
+_EXAMPLES = {
+    "One text": {"value": {"text": "My card has not arrived yet", "top_k": 3}},
+    "Several texts": {"value": {"texts": ["How do I top up?", "I was charged twice"], "top_k": 1}},
+}
+
+
+def responses(*reply_types: type[msgspec.Struct]) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`: one of these types, or an error."""
+    return {
+        "200": {"description": "Success", "content": {"application/json": _any_of(*reply_types)}},
+        "4XX": {"description": "Refused", "content": {"application/json": _any_of(schemas.ErrorReply)}},
+    }
+
+
+def complete_schema(api: FastAPI) -> None:
+    schema = api.openapi()  # FastAPI serves this very dictionary.
+    _, components = msgspec.json.schema_components(_TYPES, ref_template=_REFERENCE)
+    components["PredictRequest"]["oneOf"] = [{"required": ["text"]}, {"required": ["texts"]}]
+    schema["components"] = {"schemas": components}
+    predict = {
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": _any_of(schemas.PredictRequest) | {"examples": _EXAMPLES}},
+        },
+        "responses": responses(schemas.SingleReply, schemas.BulkReply),
+    }
+    name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
+    schema["paths"] = {
+        DEFAULT_ROUTE: {"post": {"summary": "Classify with the first model", **predict}},
+        NAMED_ROUTE: {"post": {"summary": "Classify with a named model", "parameters": [name], **predict}},
+        **schema["paths"],
+    }
+
+
+def _any_of(*types: type[msgspec.Struct]) -> dict[str, Any]:
+    references = [{"$ref": _REFERENCE.format(name=struct.__name__)} for struct in types]
+    return {"schema": references[0] if len(references) == 1 else {"anyOf": references}}

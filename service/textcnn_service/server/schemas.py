@@ -1,0 +1,89 @@
+"""The bodies of requests and replies. These types both validate and generate the OpenAPI schema."""
+
+import codecs
+from typing import Annotated
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from textcnn_model.config import Architecture, Graph, Positive, TrainingRecord
+from textcnn_model.errors import InvalidInputError
+from textcnn_model.prediction import Prediction
+from textcnn_service.server.errors import MalformedRequestError, TooLargeError
+
+MAX_BODY_BYTES = 16 * 2**20
+MAX_TEXTS = 10_000
+
+
+class PredictRequest(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """Either one `text` or a list of `texts`. `top_k` keeps only that many probabilities."""
+
+    text: str | UnsetType = UNSET
+    texts: Annotated[list[str], msgspec.Meta(extra_json_schema={"maxItems": MAX_TEXTS})] | UnsetType = UNSET
+    top_k: Positive | None = None
+
+
+class SingleReply(Prediction):
+    """The prediction for `text`, and the model that made it."""
+
+    model: str
+    version: str
+
+
+class BulkReply(msgspec.Struct, gc=False):
+    """The predictions for `texts`, in their order, and the model that made them."""
+
+    predictions: list[Prediction]
+    model: str
+    version: str
+
+
+class Limits(msgspec.Struct):
+    max_tokens: int
+    max_texts: int = MAX_TEXTS
+    max_body_bytes: int = MAX_BODY_BYTES
+
+
+class ModelDescription(msgspec.Struct):
+    name: str
+    version: str
+    labels: list[str]
+    architecture: Architecture
+    graph: Graph
+    provider: str
+    limits: Limits
+    training: TrainingRecord | None
+
+
+class ModelList(msgspec.Struct):
+    """Every model served. The first one answers `/predict`."""
+
+    models: list[ModelDescription]
+
+
+class Status(msgspec.Struct):
+    status: str
+
+
+class ErrorReply(msgspec.Struct):
+    """The cause, and the way out."""
+
+    error: str
+
+
+_decode = msgspec.json.Decoder(PredictRequest).decode
+_EXPECTED = 'send {"text": "..."} or {"texts": ["...", "..."]}'
+
+
+def parse_request(body: bytes) -> PredictRequest:
+    try:
+        request = _decode(body.removeprefix(codecs.BOM_UTF8))
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"{str(error)[:200]}; {_EXPECTED}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise MalformedRequestError(f"the body is not valid UTF-8 JSON ({error}); {_EXPECTED}") from error
+    if (request.text is UNSET) == (request.texts is UNSET):
+        raise InvalidInputError(f"exactly one of `text` and `texts` is needed; {_EXPECTED}")
+    if request.texts and len(request.texts) > MAX_TEXTS:
+        raise TooLargeError(f"{len(request.texts):,} texts is over the limit of {MAX_TEXTS:,}; split the request")
+    return request
