@@ -1,0 +1,41 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from tests.support import SMALL, TICKETS, serving, textcnn
+from textcnn_model import Classifier
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def training_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    result = textcnn("train", TICKETS, "--out", "tickets", *SMALL, cwd=folder, text=True)
+    assert result.returncode == 0, result.stderr
+    return folder / "tickets", result
+
+
+@pytest.fixture(scope="session")
+def bundle(training_run):
+    return training_run[0]
+
+
+@pytest.fixture
+def bundle_copy(bundle, tmp_path):
+    return shutil.copytree(bundle, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def classifier(bundle):
+    return Classifier.load(bundle)
+
+
+@pytest.fixture(scope="session")
+def server(bundle):
+    from textcnn_service.cli.serve import DEMO
+
+    with serving(bundle, DEMO) as client:
+        yield client

@@ -1,0 +1,66 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from tests.support import TICKETS, contents, invoke
+from textcnn_export import graph, lookup
+from textcnn_export.bundling import read_model, write_bundle
+from textcnn_export.parity import check_parity
+from textcnn_model import Classifier
+from textcnn_model.bundle import Bundle, Destination
+from textcnn_model.config import Architecture
+from textcnn_model.errors import ExportError
+from textcnn_model.training.network import TextCNN
+
+
+def operators(folder):
+    model = onnx.load(folder / "model.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    assert {node.domain for node in model.graph.node} == {""}
+    return {node.op_type for node in model.graph.node}
+
+
+def test_the_default_graph_has_no_convolution_and_agrees_with_the_one_that_does(bundle, classifier, tmp_path):
+    assert invoke("export", bundle, "--out", tmp_path / "conv", "--graph", "conv").exit_code == 0
+    assert "Conv" in operators(tmp_path / "conv") - operators(bundle)
+    texts = ["", "refund", *TICKETS.read_text().splitlines()]
+    conv = Classifier.load(tmp_path / "conv")
+    np.testing.assert_allclose(conv.predict_proba(texts), classifier.predict_proba(texts), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("kernels", [(1,), (3, 4, 5), (7, 1, 2, 2)])
+def test_lookups_match_pytorch_however_the_kernels_share_tables(kernels):
+    torch.manual_seed(0)
+    network = TextCNN(40, Architecture(6, kernels, 3), classes=3)
+    torch.nn.init.normal_(network.head.bias)
+    serialized, kind = graph.export_graph(network, "lookup")
+    assert kind == "lookup"
+    assert check_parity(network, serialized) <= 1e-5
+
+
+def test_the_file_holds_the_embedding_and_not_the_tables():
+    network = TextCNN(5000, Architecture(8, (3, 4, 5), 50), classes=2)
+    serialized, _ = graph.export_graph(network, "lookup")
+    assert len(serialized) < lookup.Lookups(network.convolutions).table_bytes / 20
+
+
+def test_a_graph_that_differs_from_pytorch_is_not_written(bundle, bundle_copy, monkeypatch):
+    projection = lookup._projection
+    monkeypatch.setattr(lookup, "_projection", lambda group: projection(group) * 1.001)
+    with pytest.raises(ExportError, match="nothing was written"):
+        write_bundle(read_model(Bundle.open(bundle)), Destination(bundle_copy, overwrite=True))
+    assert contents(bundle_copy) == contents(bundle)
+
+
+def test_tables_that_would_be_too_large_give_way_to_the_conv_graph(bundle, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(graph, "MAX_TABLE_BYTES", 1000)
+    write_bundle(read_model(Bundle.open(bundle)), Destination(tmp_path / "out"))
+    assert Bundle.open(tmp_path / "out").config.graph == "conv"
+    assert "conv graph" in caplog.text
+
+
+def test_a_bundle_without_weights_serves_but_cannot_be_exported(bundle_copy, tmp_path):
+    assert invoke("export", bundle_copy, "--out", bundle_copy, "--overwrite", "--no-weights").exit_code == 0
+    assert Classifier.load(bundle_copy).predict(["refund"])[0].label == "billing"
+    assert "saved without weights.safetensors" in invoke("export", bundle_copy, "--out", tmp_path / "out").stderr

@@ -1,0 +1,120 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, TICKETS, contents, invoke
+from textcnn_model import Classifier
+from textcnn_model.bundle import FILE_NAMES, Bundle, Destination
+from textcnn_model.errors import BundleError
+
+
+def edit_config(folder, **changes):
+    file = folder / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def flip_a_byte(file):
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+
+
+def test_a_bundle_holds_its_four_files_and_no_local_path(bundle):
+    files = contents(bundle)
+    assert set(files) == FILE_NAMES
+    for path in (ROOT, sys.prefix, bundle.parent):
+        assert not any(os.fsencode(path) in content for content in files.values())
+
+
+@pytest.mark.parametrize("command", [["predict", "{}", "hello"], ["serve", "{}"], ["evaluate", "{}", TICKETS]])
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda folder: folder.rename(folder.with_name("gone")), "no model folder"),
+        (lambda folder: (folder / "config.json").unlink(), "config.json"),
+        (lambda folder: (folder / "model.onnx").unlink(), "model.onnx"),
+        (lambda folder: flip_a_byte(folder / "model.onnx"), "model.onnx is damaged"),
+        (lambda folder: flip_a_byte(folder / "tokenizer.json"), "tokenizer.json is damaged"),
+        (lambda folder: (folder / "config.json").write_text('{"format_'), "config.json is damaged"),
+        (lambda folder: (folder / "config.json").write_bytes(b'{"\xff": 1}'), "config.json is damaged"),
+        (lambda folder: (folder / "config.json").write_text("{}"), "not a textcnn model"),
+        (lambda folder: edit_config(folder, labels=["a", "b"]), "4 different labels"),
+        (lambda folder: edit_config(folder, format_version=99, labels=None), "upgrade textcnn-serve"),
+    ],
+)
+def test_an_unusable_bundle_gives_a_one_line_error(bundle_copy, command, harm, cause):
+    harm(bundle_copy)
+    result = invoke(*(bundle_copy if part == "{}" else part for part in command), "--device", "cpu")
+    assert result.exit_code == 1
+    [line] = result.stderr.splitlines()
+    assert cause in line
+
+
+def test_the_version_follows_the_content_and_the_name_follows_the_folder(bundle, bundle_copy):
+    (bundle_copy / "weights.safetensors").unlink()
+    copy = Classifier.load(bundle_copy)
+    assert (copy.name, copy.version) == ("copy", Bundle.open(bundle).version)
+    edit_config(bundle_copy, labels=list("abcd"))
+    assert Bundle.open(bundle_copy).version != copy.version
+
+
+def test_an_existing_out_is_refused_before_the_data_is_read(bundle_copy):
+    result = invoke("train", "no-such-file.csv", "--out", bundle_copy)
+    assert result.exit_code == 1
+    assert "--overwrite" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["thesis.txt", "config.json"])
+def test_overwrite_never_replaces_a_folder_that_is_not_a_model(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(BundleError, match="not a model"):
+        Destination(tmp_path, overwrite=True)
+
+
+def test_overwrite_keeps_the_users_other_files(bundle_copy):
+    (bundle_copy / "notes.txt").write_text("mine")
+    Destination(bundle_copy, overwrite=True).write(Bundle.open(bundle_copy).config, {"model.onnx": b"new"})
+    assert set(contents(bundle_copy)) == {"config.json", "model.onnx", "notes.txt"}
+    assert Bundle.open(bundle_copy).read("model.onnx") == b"new"
+    assert list(bundle_copy.parent.iterdir()) == [bundle_copy]
+
+
+def test_a_failed_run_leaves_the_old_model(bundle, bundle_copy, tmp_path):
+    (tmp_path / "one.csv").write_text("text,label\na,x\nb,x\n")
+    assert invoke("train", tmp_path / "one.csv", "--out", bundle_copy, "--overwrite").exit_code == 1
+    assert contents(bundle_copy) == contents(bundle)
+
+
+STOPPED_WRITE = """
+import os, signal, sys
+from textcnn_model.bundle import Bundle, Destination
+
+folder, stop_at, number = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+signal.signal(signal.SIGINT, signal.default_int_handler)
+renames = []
+
+def stop(event, arguments):
+    if event == "os.rename":
+        renames.append(arguments)
+        if len(renames) == stop_at:
+            signal.raise_signal(number)
+
+sys.addaudithook(stop)
+Destination(folder, overwrite=True).write(Bundle.open(folder).config, {"model.onnx": b"new"})
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("rename", [1, 2])
+def test_a_run_stopped_during_the_swap_leaves_the_old_model(bundle, bundle_copy, stop, rename):
+    command = [sys.executable, "-c", STOPPED_WRITE, bundle_copy, str(rename), str(stop.value)]
+    assert subprocess.run(command, capture_output=True).returncode == -stop
+    assert Classifier.load(bundle_copy).version == Bundle.open(bundle).version
+    Destination(bundle_copy, overwrite=True)
+    assert contents(bundle_copy) == contents(bundle)
+    assert list(Path(bundle_copy).parent.iterdir()) == [bundle_copy]

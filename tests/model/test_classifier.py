@@ -1,0 +1,113 @@
+import logging
+
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import TICKETS
+from textcnn_model import Classifier
+from textcnn_model.bundle import TOKENIZER_FILE
+from textcnn_model.cpus import cpu_allowance
+from textcnn_model.encoder import PAD_ID, Encoder
+from textcnn_model.errors import DeviceError, InvalidInputError
+from textcnn_service.cli.serve import DEMO
+
+WORDS = TICKETS.read_text().split()
+TEXTS = st.lists(st.sampled_from(WORDS), max_size=40).map(" ".join) | st.text()
+HAS_CUDA = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+
+
+@pytest.fixture(scope="module", params=["tickets", "demo"])
+def each_classifier(request, classifier):
+    return classifier if request.param == "tickets" else Classifier.load(DEMO)
+
+
+@given(texts=st.lists(TEXTS, min_size=2, max_size=30))
+def test_probabilities_do_not_depend_on_the_rest_of_the_batch(each_classifier, texts):
+    alone = np.concatenate([each_classifier.predict_proba([text]) for text in texts])
+    np.testing.assert_allclose(each_classifier.predict_proba(texts), alone, atol=1e-6, rtol=0)
+
+
+def test_a_large_input_keeps_its_order_across_threads(bundle):
+    random = np.random.default_rng(0)
+    texts = [" ".join(random.choice(WORDS, random.integers(30))) for _ in range(3000)]
+    classifier = Classifier.load(bundle, threads=3)
+    alone = np.concatenate([classifier.predict_proba([text]) for text in texts])
+    np.testing.assert_allclose(classifier.predict_proba(iter(texts)), alone, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "abstained"),
+    [("", True), (" \t\n", True), ("\0\u200b", True), ("refund", False), ("ᚠᚢᚦ ᚨᚱᚲ", False)],
+)
+def test_every_text_gets_a_prediction(classifier, text, abstained):
+    [prediction] = classifier.predict([text])
+    assert prediction.abstained is abstained
+    assert list(prediction.probabilities) == classifier.labels
+    assert sum(prediction.probabilities.values()) == pytest.approx(1, abs=1e-6)
+    assert prediction.score == prediction.probabilities[prediction.label] == max(prediction.probabilities.values())
+
+
+def test_no_texts_give_no_predictions(classifier):
+    assert classifier.predict([]) == []
+    assert classifier.predict_proba([]).shape == (0, 4)
+
+
+def test_a_long_text_is_read_to_the_limit_and_no_further(classifier):
+    filler = "the " * 16_383
+    refund, parcel, past_it = classifier.predict([filler + "refund", filler + "parcel", filler + "refund parcel"])
+    assert refund.probabilities["billing"] > parcel.probabilities["billing"] + 0.1
+    assert (refund.truncated, past_it.truncated) == (False, True)
+    assert past_it.probabilities == pytest.approx(refund.probabilities, abs=1e-6)
+
+
+def test_a_typed_pad_token_is_just_text(bundle, classifier):
+    encoder = Encoder((bundle / TOKENIZER_FILE).read_text(), classifier.config.text_rules)
+    [typed, spaced], _ = encoder.encode(["[PAD]", "[ pad ]"])
+    assert typed.tolist() == spaced.tolist()
+    assert PAD_ID not in typed
+    assert not classifier.predict(["[PAD]"])[0].abstained
+
+
+def test_top_k_keeps_the_likeliest_in_order(classifier):
+    [everything], [top] = classifier.predict(["late parcel"]), classifier.predict(["late parcel"], top_k=2)
+    assert list(top.probabilities.items()) == sorted(everything.probabilities.items(), key=lambda item: -item[1])[:2]
+
+
+@pytest.mark.parametrize(
+    ("texts", "cause"),
+    [("one text", "put it in a list"), (["a", None], r"texts\[1\]"), ([("a", "b")], "tuple"), (["\ud800"], "Unicode")],
+)
+def test_bad_input_names_its_cause(classifier, texts, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        classifier.predict(texts)
+
+
+@pytest.mark.skipif(HAS_CUDA, reason="onnxruntime-gpu is installed")
+def test_without_cuda_asking_for_it_fails_and_auto_says_why(bundle, caplog):
+    with pytest.raises(DeviceError, match="onnxruntime-gpu"):
+        Classifier.load(bundle, "cuda")
+    with caplog.at_level(logging.INFO, "textcnn_model"):
+        assert Classifier.load(bundle, "auto").provider == "CPUExecutionProvider"
+    assert "chose the CPU" in caplog.text
+
+
+@pytest.mark.skipif(not HAS_CUDA, reason="needs onnxruntime-gpu and a GPU")
+def test_cuda_matches_the_cpu(bundle):
+    texts = ["", *TICKETS.read_text().splitlines()]
+    on_gpu, on_cpu = Classifier.load(bundle, "cuda"), Classifier.load(bundle, "cpu")
+    assert on_gpu.provider == "CUDAExecutionProvider"
+    np.testing.assert_allclose(on_gpu.predict_proba(texts), on_cpu.predict_proba(texts), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"cpu.max": "50000 100000\n"}, {"cpu/cpu.cfs_quota_us": "150000\n", "cpu/cpu.cfs_period_us": "100000\n"}],
+)
+def test_a_cgroup_quota_limits_the_threads(tmp_path, files):
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert cpu_allowance(tmp_path) == 1

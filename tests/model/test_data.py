@@ -1,0 +1,117 @@
+import gzip
+
+import pytest
+
+from textcnn_model.data.examples import read_examples
+from textcnn_model.data.layout import Layout
+from textcnn_model.errors import DataError
+
+CLEAN = [("good, really", "NA"), ("café", "007"), ("fine", "NA"), ("bad", "007")]
+BODY = '"good, really",NA\ncafé,007\nfine,NA\nbad,007\n'
+CSV = "text,label\n" + BODY
+JSON_LINES = "".join(f'{{"text": "{text}", "label": "{label}"}}\n' for text, label in CLEAN)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **layout):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return [(example.text, example.label) for example in read_examples(tmp_path / name, Layout(**layout))]
+
+    return read
+
+
+SAME_AS_CLEAN = {
+    "clean.csv": CSV,
+    "zipped.CSV.gz": gzip.compress(CSV.encode()),
+    "bom.csv": "\ufeff" + CSV,
+    "crlf.csv": CSV.replace("\n", "\r\n"),
+    "cr.csv": CSV.replace("\n", "\r"),
+    "blank-rows.csv": "\n" + CSV.replace("\n", "\n,\n\n"),
+    "title.csv": "Tickets for March\n\n" + CSV,
+    "padded-title.csv": "Tickets,\nExported,Monday\n" + CSV,
+    "no-header.csv": BODY,
+    "title-and-no-header.csv": "Tickets\n" + BODY,
+    "other-names.csv": " Review , Sentiment\n" + BODY,
+    "joined.csv": CSV.replace("fine", "text,label\nfine"),
+    "trailing-commas.csv": "text,label\n" + BODY.replace("\n", ",,\n"),
+    "spaced-labels.csv": CSV.replace("fine,NA", "fine, NA "),
+    "semicolons.csv": "sep=;\ntext;label\n" + "".join(f"{text};{label}\n" for text, label in CLEAN),
+    "label-first.tsv": "".join(f"{label}\t{text}\n" for text, label in CLEAN),
+    "clean.jsonl": JSON_LINES,
+    "zipped.jsonl.gz": gzip.compress(JSON_LINES.encode()),
+    "windows.jsonl": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
+}
+
+
+@pytest.mark.parametrize("name", SAME_AS_CLEAN)
+def test_files_as_people_save_them_read_like_a_clean_one(read, name):
+    assert read(name, SAME_AS_CLEAN[name]) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_asked_for_and_then_read(read, encoding):
+    with pytest.raises(DataError, match=r"line \d is not UTF-8.*--encoding"):
+        read("a.csv", CSV.encode(encoding))
+    assert read("a.csv", CSV.encode(encoding), encoding=encoding) == CLEAN
+
+
+def test_a_bad_byte_far_into_a_file_is_found_by_line(read):
+    with pytest.raises(DataError, match="line 5002 "):
+        read("a.csv", b"text,label\n" + b"some text,a\n" * 5000 + b"caf\xe9,b\n")
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.tsv", "\t")])
+def test_quoted_line_breaks_and_huge_cells_are_kept(read, name, separator):
+    huge = "word " * 60_000
+    content = f'label|text\na|"one\n\n""two"""\nb|{huge}\n'.replace("|", separator)
+    assert read(name, content) == [('one\n\n"two"', "a"), (huge, "b")]
+
+
+def test_quote_marks_in_a_tsv_never_merge_rows(read):
+    rows = [('"opens', "a"), ("between", "b"), ('closes"', "a")]
+    assert read("a.tsv", "text\tlabel\n" + "".join(f"{text}\t{label}\n" for text, label in rows)) == rows
+
+
+def test_a_first_label_that_looks_like_a_column_name_is_data(read):
+    rows = [("why?", "question"), ("no", "answer"), ("how?", "question"), ("yes", "answer")]
+    assert read("a.csv", "".join(f"{text},{label}\n" for text, label in rows)) == rows
+
+
+def test_columns_are_given_by_name_in_any_case_or_by_position(read):
+    assert read("a.csv", "Satz,Art\n" + BODY, text_column="satz", label_column="ART") == CLEAN
+    assert read("a.csv", "Satz,Art\n" + BODY, text_column="1", label_column="2", header=True) == CLEAN
+    assert read("a.csv", "1,x,a\n2,y,a\n", text_column="2", label_column="3") == [("x", "a"), ("y", "a")]
+
+
+def test_json_labels_of_any_type_become_strings(read):
+    content = "".join(f'{{"text": "x", "label": {label}}}\n' for label in ('"007"', "1", "1.0", "true"))
+    assert [label for _, label in read("a.jsonl", content)] == ["007", "1", "1", "true"]
+
+
+def test_rows_without_a_label_are_reported_by_line(read, caplog):
+    assert read("a.csv", 'text,label\n"two\nlines",a\nnone,\nshort\n') == [("two\nlines", "a")]
+    assert "no label: lines 4, 5" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "layout", "message"),
+    [
+        ("a.csv", "", {}, "empty"),
+        ("a.csv", "text,label\n", {}, "no row has a label"),
+        ("a.csv", "Satz,Art\n" + BODY, {}, "'Satz', 'Art'.*--text-column"),
+        ("a.csv", "subject,body,label\na,b,c\n", {}, "'subject', 'body', 'label'.*--text-column"),
+        ("a.csv", CSV, {"label_column": "team"}, "no column 'team'"),
+        ("a.csv", "Satz,Art\n" + BODY, {"text_column": "1", "label_column": "2"}, "line 1.*--no-header"),
+        ("a.csv", CSV + "one, two,NA\n", {}, "line 6 has 3 cells"),
+        ("a.csv", CSV + '"never closed,NA\nnext,NA\n', {}, "line 6 has a quote mark"),
+        ("a.csv", CSV, {"encoding": "nope"}, "not an encoding"),
+        ("a.jsonl", JSON_LINES + '{"text": \n', {}, "line 5 is not a JSON object"),
+        ("a.jsonl", '{"text": {"a": 1}, "label": "x"}', {}, "line 1 has a dict"),
+        ("a.csv.gz", gzip.compress(CSV.encode())[:-12], {}, "a.csv.gz"),
+        ("a.pdf", CSV, {}, r"\.csv"),
+    ],
+)
+def test_an_unclear_file_gets_a_message_with_the_cause(read, name, content, layout, message):
+    with pytest.raises(DataError, match=message):
+        read(name, content, **layout)

@@ -1,0 +1,149 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support import textcnn
+
+TEXTS = ["I was charged twice", "", "café 你好 😀", "[PAD]", "the app crashes " * 300, "parcel"]
+
+
+def exchange(server, request):
+    """Send raw bytes, and return the status line's code."""
+    with socket.create_connection((server.base_url.host, server.base_url.port), timeout=30) as connection:
+        connection.sendall(request)
+        return int(connection.recv(4096).split()[1])
+
+
+def test_python_the_command_line_and_http_agree(server, bundle, classifier):
+    expected = [dict(zip(classifier.labels, row, strict=True)) for row in classifier.predict_proba(TEXTS).tolist()]
+    interfaces = [
+        server.post("/predict", json={"texts": TEXTS}).json()["predictions"],
+        [server.post("/models/tickets/predict", json={"text": text}).json() for text in TEXTS],
+        map(json.loads, textcnn("predict", bundle, "--json", *TEXTS).stdout.splitlines()),
+        map(json.loads, textcnn("predict", bundle, "--json", input="\n".join(TEXTS).encode()).stdout.splitlines()),
+    ]
+    for predictions in interfaces:
+        assert [each["probabilities"] for each in predictions] == [pytest.approx(row, abs=1e-6) for row in expected]
+
+
+def test_replies_have_the_documented_shape(server, classifier):
+    model = {"model": "tickets", "version": classifier.version}
+    reply = server.post("/predict", json={"text": "refund my invoice", "top_k": 1}).json()
+    score = reply["score"]
+    prediction = {"label": "billing", "score": score, "probabilities": {"billing": score}}
+    assert reply == prediction | {"abstained": False, "truncated": False} | model
+    assert server.post("/predict", json={"texts": []}).json() == {"predictions": []} | model
+
+
+def test_each_model_answers_at_its_own_route(server):
+    reply = server.post("/models/demo/predict", json={"text": "My new card still has not arrived"}).json()
+    assert (reply["model"], reply["label"]) == ("demo", "card_arrival")
+
+
+@pytest.mark.parametrize("headers", [{}, {"content-type": "application/x-www-form-urlencoded"}])
+def test_json_needs_no_content_type(server, headers):
+    assert server.post("/predict", content=b'{"text": "refund"}', headers=headers).status_code == 200
+
+
+MALFORMED = [
+    (b"", 400, "JSON"),
+    (b"text=hello", 400, "JSON"),
+    (b'{"text": "caf\xe9"}', 400, "UTF-8"),
+    (b'{"text": "\\ud800 alone"}', 400, "surrogate"),
+    (b"{}", 422, "exactly one"),
+    (b'{"text": "a", "texts": ["b"]}', 422, "exactly one"),
+    (b'{"text": null}', 422, "$.text"),
+    (b'{"texts": "a"}', 422, "$.texts"),
+    (b'{"texts": ["a", 1]}', 422, "$.texts[1]"),
+    (b'{"txt": "a"}', 422, "txt"),
+    (b'{"text": "a", "top_k": 0}', 422, "top_k"),
+    (b"[" * 100_000, 422, "array"),
+    (json.dumps({"texts": [""] * 10_001}).encode(), 413, "10,000"),
+]
+
+
+@pytest.mark.parametrize(("body", "status", "cause"), MALFORMED, ids=lambda value: str(value)[:30])
+def test_a_malformed_request_gets_a_4xx_that_names_the_cause(server, body, status, cause):
+    response = server.post("/predict", content=body)
+    assert response.status_code == status
+    assert cause in response.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "cause"),
+    [
+        ("GET", "/predict", 405, "POST"),
+        ("POST", "/models/nope/predict", 404, "'tickets', 'demo'"),
+        ("GET", "/models/nope", 404, "'nope'"),
+        ("GET", "/nope", 404, "/docs"),
+        ("POST", "/healthz", 405, "/docs"),
+    ],
+)
+def test_a_wrong_route_gets_the_same_kind_of_error(server, method, path, status, cause):
+    response = server.request(method, path)
+    assert response.status_code == status
+    assert cause in response.json()["error"]
+
+
+def test_a_body_over_the_limit_is_refused_whether_or_not_it_declares_its_length(server):
+    assert exchange(server, b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 99999999\r\n\r\n") == 413
+    assert server.post("/predict", content=(b" " * 2**20 for _ in range(17))).status_code == 413
+
+
+def test_concurrent_callers_each_get_their_own_answer_among_malformed_requests(server, classifier):
+    def call(number):
+        if number % 3 == 0:
+            body, status, _ = MALFORMED[number // 3 % len(MALFORMED)]
+            return server.post("/predict", content=body).status_code == status
+        texts, top_k = [f"{TEXTS[number % 6]} {number}"] * (1 + number % 4) * (400 if number == 7 else 1), number % 5
+        reply = server.post("/predict", json={"texts": texts, "top_k": top_k or None}).json()
+        expected = [pytest.approx(each.probabilities, abs=1e-6) for each in classifier.predict(texts, top_k or None)]
+        return [each["probabilities"] for each in reply["predictions"]] == expected
+
+    with ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(call, range(300)))
+
+
+def test_models_are_described(server, classifier):
+    tickets, demo = server.get("/models").json()["models"]
+    assert tickets == server.get("/models/tickets").json()
+    assert (tickets["labels"], tickets["version"]) == (classifier.labels, classifier.version)
+    assert (tickets["provider"], tickets["limits"]["max_tokens"]) == (classifier.provider, 16_384)
+    assert demo["training"]["validation"]["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/docs"])
+def test_probes_and_docs_answer(server, path):
+    assert server.get(path).status_code == 200
+
+
+def test_the_schema_is_whole_and_its_examples_work(server):
+    response = server.get("/openapi.json")
+    schema = response.json()
+    referenced = {part.split('"')[0] for part in response.text.split("#/components/schemas/")[1:]}
+    assert referenced == set(schema["components"]["schemas"])
+    for example in schema["paths"]["/predict"]["post"]["requestBody"]["content"]["application/json"][
+        "examples"
+    ].values():
+        assert server.post("/predict", json=example["value"]).status_code == 200
+
+
+def test_metrics_count_requests_and_texts_under_fixed_labels(server):
+    def scrape():
+        families = text_string_to_metric_families(server.get("/metrics").text)
+        return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+
+    before = scrape()
+    server.post("/models/tickets/predict", json={"texts": ["a", "b", "c"]})
+    server.post("/models/secret/predict", json={"text": "a"})
+    server.get("/secret")
+    after = scrape()
+    growth = {key: value - before.get(key, 0) for key, value in after.items()}
+    assert growth["textcnn_requests_total", "/models/{name}/predict", "200"] == 1
+    assert growth["textcnn_requests_total", "/models/{name}/predict", "404"] == 1
+    assert growth["textcnn_requests_total", "other", "404"] == 1
+    assert growth["textcnn_batch_size_sum", "tickets"] == 3
+    assert "secret" not in str(after)
