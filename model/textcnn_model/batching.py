@@ -13,6 +13,12 @@ from textcnn_model.encoder import PAD_ID, TokenIds
 _TOKENS_PER_CALL = 768
 # Starting another call costs about as much as this many pads.
 _PADS_PER_CALL = 64
+_WORK_PER_TEXT = 50
+
+
+def work_of(texts: Sequence[str]) -> int:
+    """A measure of the time that texts will take, known before tokenizing. A character counts as one."""
+    return sum(map(len, texts)) + _WORK_PER_TEXT * len(texts)
 
 
 def plan_calls(token_ids: Sequence[TokenIds]) -> Iterator[list[int]]:

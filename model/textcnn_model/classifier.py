@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_model.batching import pad, plan_calls
+from textcnn_model.batching import pad, plan_calls, work_of
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, Bundle, damaged
 from textcnn_model.config import Device
 from textcnn_model.cpus import cpu_allowance
@@ -17,8 +17,8 @@ from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
 from textcnn_model.session import Session
 
-# Enough texts to sort into calls with almost no padding, and few enough to keep memory flat.
-_TEXTS_PER_BLOCK = 1024
+# Enough to sort into calls with almost no padding, and few enough to keep memory flat.
+_WORK_PER_BLOCK = 200_000
 # float32 holds about seven digits; the ten more that a Python float would print are noise.
 _DECIMALS = 8
 
@@ -62,8 +62,7 @@ class Classifier:
         return [prediction for block in self._run(texts) for prediction in self._predictions(block, top_k)]
 
     def _run(self, texts: Iterable[str]) -> list[_Block]:
-        texts = _listed(texts)
-        blocks = [texts[start : start + _TEXTS_PER_BLOCK] for start in range(0, len(texts), _TEXTS_PER_BLOCK)]
+        blocks = _blocks(_listed(texts))
         if self._threads == 1 or len(blocks) <= 1:
             return [self._run_block(block) for block in blocks]
         with ThreadPoolExecutor(self._threads) as pool:
@@ -110,3 +109,11 @@ def _listed(texts: Iterable[str]) -> list[str]:
         if not isinstance(text, str):
             raise InvalidInputError(f"texts[{index}] is {type(text).__name__}, not str")
     return listed
+
+
+def _blocks(texts: list[str]) -> list[list[str]]:
+    work = work_of(texts)
+    if work <= _WORK_PER_BLOCK:
+        return [texts] if texts else []
+    size = max(1, len(texts) * _WORK_PER_BLOCK // work)
+    return [texts[start : start + size] for start in range(0, len(texts), size)]

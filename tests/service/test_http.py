@@ -120,6 +120,16 @@ def test_probes_and_docs_answer(server, path):
     assert server.get(path).status_code == 200
 
 
+@pytest.mark.parametrize("connection", ["keep-alive", "close"])
+def test_a_reply_with_no_body_is_still_sent(server, connection):
+    assert server.head("/docs", headers={"connection": connection}).status_code == 200
+
+
+def test_a_client_that_waits_for_leave_to_send_its_body_gets_it(server):
+    head = b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n"
+    assert exchange(server, head) == 100
+
+
 def test_the_schema_is_whole_and_its_examples_work(server):
     response = server.get("/openapi.json")
     schema = response.json()

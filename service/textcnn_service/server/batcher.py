@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 from typing import NamedTuple
 
+from textcnn_model.batching import work_of
 from textcnn_model.classifier import Classifier
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.errors import OverloadedError
 from textcnn_service.server.metrics import ModelMetrics
 
 QUEUE_CAPACITY = 50_000  # texts
-# Work is measured in characters. This much takes a few milliseconds, which the event loop can spare.
+# About ten milliseconds, which the event loop can spare.
 _WORK_PER_BATCH = 48_000
-_WORK_PER_TEXT = 50
+_REQUESTS_WORTH_GATHERING = 64
 
 
 class _Job(NamedTuple):
@@ -39,19 +40,26 @@ class Batcher:
         if self._texts_in_hand + len(texts) > self._capacity:
             raise OverloadedError(f"{self._texts_in_hand:,} texts are already waiting; retry shortly")
         loop = asyncio.get_running_loop()
-        work = sum(map(len, texts)) + _WORK_PER_TEXT * len(texts)
+        work = work_of(texts)
         if work > _WORK_PER_BATCH:  # Off the loop, so that probes and small requests get through.
             reply = loop.run_in_executor(self._large_jobs, self._predict, texts, top_k)
         else:
             reply = loop.create_future()
             if not self._waiting:
-                loop.call_soon(self._run_next_batch)
+                loop.call_soon(self._gather, 1)
             self._waiting.append(_Job(texts, top_k, work, reply))
         self._texts_in_hand += len(texts)
         try:
             return await reply
         finally:
             self._texts_in_hand -= len(texts)
+
+    def _gather(self, seen: int) -> None:
+        """Give the loop another turn for as long as each turn brings more requests."""
+        if seen < len(self._waiting) < _REQUESTS_WORTH_GATHERING:
+            asyncio.get_running_loop().call_soon(self._gather, len(self._waiting))
+        else:
+            self._run_next_batch()
 
     def _run_next_batch(self) -> None:
         by_top_k: dict[int | None, list[_Job]] = {}

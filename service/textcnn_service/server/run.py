@@ -10,6 +10,7 @@ import uvicorn
 from textcnn_model.classifier import Classifier
 from textcnn_model.config import Device
 from textcnn_service.server.app import App
+from textcnn_service.server.protocol import OneWriteProtocol
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def run(folders: Sequence[Path], host: str, port: int, device: Device) -> None:
         port=port,
         log_config=None,
         log_level="info",
+        http=OneWriteProtocol,
         ws="none",
         # Each of these costs time on every request, for nothing that this server uses.
         access_log=False,
