@@ -1,6 +1,9 @@
 """An onnxruntime session on the device that was asked for, and never on another in silence."""
 
 import logging
+import sys
+from contextlib import redirect_stdout
+from ctypes.util import find_library
 from typing import get_args
 
 import numpy as np
@@ -60,12 +63,15 @@ def _open(graph: bytes, device: Device) -> onnxruntime.InferenceSession:
 def _open_on_cuda(graph: bytes) -> onnxruntime.InferenceSession:
     if CUDA not in onnxruntime.get_available_providers():
         raise DeviceError("CUDA needs the onnxruntime-gpu package in place of onnxruntime")
-    onnxruntime.preload_dlls()
+    with redirect_stdout(sys.stderr):  # It prints its complaints, and standard output may be carrying predictions.
+        onnxruntime.preload_dlls()
     try:
         session = _create(graph, (CUDA, _CUDA_OPTIONS))
     except Exception as error:  # onnxruntime's errors share no narrower base.
         raise DeviceError(f"CUDA did not start; check the GPU and its driver: {one_line(error)}") from error
     if session.get_providers()[0] != CUDA:
+        if not (find_library("cuda") or find_library("nvcuda")):
+            raise DeviceError("CUDA needs an NVIDIA GPU and its driver, and no driver was found")
         raise DeviceError("CUDA's libraries did not load; install 'onnxruntime-gpu[cuda,cudnn]'")
     return session
 

@@ -89,6 +89,11 @@ def test_json_labels_of_any_type_become_strings(read):
     assert [label for _, label in read("a.jsonl", content)] == ["007", "1", "1", "true"]
 
 
+def test_labels_that_look_alike_are_reported_by_name_and_line(read, caplog):
+    assert len(read("a.csv", "text,label\na,spam\nb,Spam.\nc,spam\n")) == 3
+    assert "'Spam.' (line 3) looks like 'spam'" in caplog.text
+
+
 def test_rows_without_a_label_are_reported_by_line(read, caplog):
     assert read("a.csv", 'text,label\n"two\nlines",a\nnone,\nshort\n') == [("two\nlines", "a")]
     assert "no label: lines 4, 5" in caplog.text
@@ -99,6 +104,7 @@ def test_rows_without_a_label_are_reported_by_line(read, caplog):
     [
         ("a.csv", "", {}, "empty"),
         ("a.csv", "text,label\n", {}, "no row has a label"),
+        ("a.csv", "text,label\n,a\n,b\n", {}, "no row has a text"),
         ("a.csv", "Satz,Art\n" + BODY, {}, "'Satz', 'Art'.*--text-column"),
         ("a.csv", "subject,body,label\na,b,c\n", {}, "'subject', 'body', 'label'.*--text-column"),
         ("a.csv", CSV, {"label_column": "team"}, "no column 'team'"),

@@ -2,6 +2,7 @@
 
 import logging
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +33,11 @@ def read_examples(path: Path, layout: Layout) -> list[Example]:
         examples = [example for example in rows if example.label]
         if not examples:
             raise DataError(f"no row has a label in column {table.columns[label_column]!r}")
+        if not any(example.text.strip() for example in examples):
+            raise DataError(f"no row has a text in column {table.columns[text_column]!r}")
+    if empty := [example for example in examples if not example.text.strip()]:
+        logger.warning("%s: the text is empty on %s", path, lines_of(empty))
+    _report_lookalikes(path, examples)
     if unlabelled := [example for example in rows if not example.label]:
         logger.warning("%s: left out for having no label: %s", path, lines_of(unlabelled))
     return examples
@@ -39,6 +45,16 @@ def read_examples(path: Path, layout: Layout) -> list[Example]:
 
 def lines_of(examples: Sequence[Example]) -> str:
     return f"line{'s' if len(examples) > 1 else ''} {listing(example.line for example in examples)}"
+
+
+def _report_lookalikes(path: Path, examples: Sequence[Example]) -> None:
+    """`Spam` beside `spam` is probably a slip, but only the user knows."""
+    commonest: dict[str, str] = {}
+    for label, _ in Counter(example.label for example in examples).most_common():
+        twin = commonest.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            lines = lines_of([example for example in examples if example.label == label])
+            logger.warning("%s: %r (%s) looks like %r, but counts as another label", path, label, lines, twin)
 
 
 def _cell(row: Row, column: int) -> str:
