@@ -1,8 +1,14 @@
 import gzip
+import io
+import json
 
+import openpyxl
+import pyarrow
+import pyarrow.parquet
 import pytest
 
-from textcnn_model.data.examples import read_examples
+from textcnn_model.data.formats import open_table
+from textcnn_model.data.labelled import read_examples
 from textcnn_model.data.layout import Layout
 from textcnn_model.errors import DataError
 
@@ -16,12 +22,46 @@ JSON_LINES = "".join(f'{{"text": "{text}", "label": "{label}"}}\n' for text, lab
 def read(tmp_path):
     def read(name, content, **layout):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return [(example.text, example.label) for example in read_examples(tmp_path / name, Layout(**layout))]
+        return [(example.text, *example.labels) for example in read_examples(tmp_path / name, Layout(**layout))]
 
     return read
 
 
+def parquet(columns):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(columns), file)
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+            if row and row[-1] == 7:
+                sheet.cell(sheet.max_row, len(row)).number_format = "000"
+    book.save(file)
+    return file.getvalue()
+
+
+RECORDS = [{"text": text, "label": label} for text, label in CLEAN]
+COLUMNS = {"text": [text for text, _ in CLEAN], "label": [label for _, label in CLEAN]}
+SHEET = [("Text", "Label"), *CLEAN]
 SAME_AS_CLEAN = {
+    "array.json": json.dumps(RECORDS, indent=2),
+    "array.jsonl": json.dumps(RECORDS),
+    "lines.json": JSON_LINES,
+    "wrapped.json": json.dumps({"version": 1, "data": RECORDS}, indent=2),
+    "columns.json": json.dumps(COLUMNS),
+    "pandas.json": json.dumps({name: dict(enumerate(cells)) for name, cells in COLUMNS.items()}),
+    "clean.parquet": parquet(COLUMNS),
+    "zipped.parquet.gz": gzip.compress(parquet(COLUMNS)),
+    "clean.xlsx": workbook(data=SHEET),
+    "untidy.xlsx": workbook(notes=[["Read me"]], data=[["Tickets"], [], *SHEET[:-1], [], ["bad", 7]]),
+    "fasttext.train": "".join(f"__label__{label} {text}\n" for text, label in CLEAN),
+    "tabs.txt": "".join(f"{text}\t{label}\n" for text, label in CLEAN),
+    "commas.txt": CSV,
     "clean.csv": CSV,
     "zipped.CSV.gz": gzip.compress(CSV.encode()),
     "bom.csv": "\ufeff" + CSV,
@@ -89,6 +129,61 @@ def test_json_labels_of_any_type_become_strings(read):
     assert [label for _, label in read("a.jsonl", content)] == ["007", "1", "1", "true"]
 
 
+def test_a_sheet_is_chosen_by_name(read):
+    assert read("a.xlsx", workbook(may=SHEET[:2], june=SHEET), sheet="June") == CLEAN
+
+
+def test_plain_lines_are_texts_whatever_they_hold(tmp_path):
+    lines = ['one, "two', "", "three; four"]
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    with open_table(tmp_path / "a.txt", Layout()) as table:
+        assert (table.columns, [text for _, [text] in table.rows]) == (["text"], lines)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"NA/1.txt": "good\n", "NA/2.txt": "fine", "007/1.txt": "bad", "007/.DS_Store": "", "README": "Hello"},
+        {"NA.txt": "good\n\nfine\n", "007.txt": "bad\n"},
+    ],
+)
+def test_a_folder_is_read_by_class(tmp_path, files):
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(content)
+    rows = [(example.text, *example.labels) for example in read_examples(tmp_path, Layout())]
+    assert rows == [("bad", "007"), ("good", "NA"), ("fine", "NA")]
+
+
+def test_a_folder_of_splits_is_not_taken_for_classes(tmp_path):
+    (tmp_path / "train" / "spam").mkdir(parents=True)
+    with pytest.raises(DataError, match="train/spam is a folder"):
+        read_examples(tmp_path, Layout())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "layout"),
+    [
+        ("a.jsonl", '{"text": "x", "labels": ["a", "b"]}\n{"text": "y", "labels": ["b"]}', {}),
+        ("a.parquet", parquet({"text": ["x", "y"], "labels": [["a", "b"], ["b"]]}), {}),
+        ("a.txt", "__label__a __label__b x\ny __label__b\n", {}),
+        ("a.csv", "text,labels\nx,a | b\ny,b\n", {"label_separator": "|"}),
+    ],
+    ids=["jsonl", "parquet", "fasttext", "csv"],
+)
+def test_a_row_may_have_several_labels(read, name, content, layout):
+    assert read(name, content, **layout) == [("x", "a", "b"), ("y", "b")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "note"),
+    [("z,a|b\n", "--label-separator '|'"), ('"opens,a\nbetween,b\ncloses",a\n', "line 4 seems to hold other rows")],
+)
+def test_rows_that_were_probably_meant_otherwise_are_reported(read, caplog, rows, note):
+    read("a.csv", "text,label\nx,a\ny,b\n" + rows)
+    assert note in caplog.text
+
+
 def test_labels_that_look_alike_are_reported_by_name_and_line(read, caplog):
     assert len(read("a.csv", "text,label\na,spam\nb,Spam.\nc,spam\n")) == 3
     assert "'Spam.' (line 3) looks like 'spam'" in caplog.text
@@ -113,10 +208,17 @@ def test_rows_without_a_label_are_reported_by_line(read, caplog):
         ("a.csv", CSV + '"never closed,NA\nnext,NA\n', {}, "line 6 has a quote mark"),
         ("a.csv", CSV, {"encoding": "nope"}, "not an encoding"),
         ("a.jsonl", JSON_LINES + '{"text": \n', {}, "line 5 is not a JSON object"),
-        ("a.jsonl", '{"text": {"a": 1}, "label": "x"}', {}, "line 1 has a dict"),
+        ("a.jsonl", '{"text": {"a": 1}, "label": "x"}', {}, "record 1 has a dict"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-12], {}, "a.csv.gz"),
+        ("a.json", '[\n{"text": "a"},\n]', {}, "line [23]"),
+        ("a.json", '[{"text": "\\ud800", "label": "a"}]', {}, "record 1.*Unicode"),
+        ("a.parquet", CSV, {}, "not a whole Parquet file"),
+        ("a.xlsx", CSV, {}, "not an .xlsx workbook"),
+        ("a.xlsx", workbook(may=SHEET, june=SHEET), {}, "'may', 'june' with --sheet"),
+        ("a.txt", "just\nlines\n", {}, "which column holds the labels"),
         ("a.pdf", CSV, {}, r"\.csv"),
     ],
+    ids=lambda value: repr(value)[:24] if isinstance(value, str) else "",
 )
 def test_an_unclear_file_gets_a_message_with_the_cause(read, name, content, layout, message):
     with pytest.raises(DataError, match=message):

@@ -6,26 +6,45 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from textcnn_model.data.delimited import read_delimited
+from textcnn_model.data.folder import read_folder
 from textcnn_model.data.layout import Layout
-from textcnn_model.data.records import read_json_lines
+from textcnn_model.data.lines import plain_name
+from textcnn_model.data.parquet import read_parquet
+from textcnn_model.data.plain import read_plain
+from textcnn_model.data.records import read_json
 from textcnn_model.data.table import Table
+from textcnn_model.data.workbook import read_workbook
 from textcnn_model.errors import DataError
 
-_READERS: dict[str, Callable[[Path, Layout], Table]] = {
+_Reader = Callable[[Path, Layout], Table]
+_READERS: dict[str, _Reader] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
+    ".json": read_json,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".parquet": read_parquet,
+    ".xlsx": read_workbook,
+    ".xlsm": read_workbook,
 }
+_NOT_TEXT = {".xls", ".ods", ".numbers", ".pdf", ".docx", ".zip", ".bz2", ".xz", ".zst"}
 
 
 @contextmanager
 def open_table(path: Path, layout: Layout) -> Iterator[Table]:
     """Whatever goes wrong while the table is in use becomes a `DataError` that names the file."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
-        if suffix not in _READERS:
-            raise DataError(f"the name should end in one of {', '.join(_READERS)}, with or without .gz")
-        yield _READERS[suffix](path, layout)
+        yield _reader_for(path)(path, layout)
     except (DataError, OSError, EOFError, zlib.error) as error:
         raise DataError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _reader_for(path: Path) -> _Reader:
+    if path.is_dir():
+        return read_folder
+    if path.exists() and not path.is_file():  # Readers look at a file's start before they read it.
+        raise DataError("a pipe cannot be read twice; save its content to a file")
+    suffix = plain_name(path).suffix.lower()
+    if suffix in _NOT_TEXT:
+        raise DataError(f"{suffix} files cannot be read; save the rows as .csv or .xlsx")
+    return _READERS.get(suffix, read_plain)

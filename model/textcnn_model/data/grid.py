@@ -24,7 +24,7 @@ def table_from_grid(rows: Iterator[Row], layout: Layout) -> Table:
         has_header = _has_header(sample[start:], layout)
     for _ in range(start):
         title = next(rows)
-        logger.warning("Line %d is read as a title, not as data: %s", title.line, listing(_filled(title)))
+        logger.warning("Line %s is read as a title, not as data: %s", title.place, listing(_filled(title)))
     if has_header:
         header = next(rows)
         return Table(_strings(header), _fit(rows, len(header.cells), header.cells))
@@ -66,7 +66,7 @@ def _has_header(sample: Sequence[Row], layout: Layout) -> bool:
     if layout.text_column is None or not layout.text_column.isdecimal():
         return True  # No column will be found, and that error lists these cells.
     raise DataError(
-        f"cannot tell whether line {sample[0].line} ({listing(_strings(sample[0]))}) is a header; "
+        f"cannot tell whether line {sample[0].place} ({listing(_strings(sample[0]))}) is a header; "
         "pass --header or --no-header"
     )
 
@@ -84,14 +84,14 @@ def _name_columns(sample: Sequence[Row], layout: Layout) -> list[str]:
 def _fit(rows: Iterator[Row], width: int, header: Sequence[object] = ()) -> Iterator[Row]:
     for row in rows:
         if row.cells == header:  # Files joined end to end.
-            logger.warning("Line %d repeats the header, and is not read as data", row.line)
+            logger.warning("Line %s repeats the header, and is not read as data", row.place)
         elif len(row.cells) == width:
             yield row
-        elif is_blank(Row(row.line, row.cells[width:])):
-            yield Row(row.line, [*row.cells, *[None] * width][:width])
+        elif is_blank(Row(row.place, row.cells[width:])):
+            yield Row(row.place, [*row.cells, *[None] * width][:width])
         else:
             raise DataError(
-                f"line {row.line} has {len(row.cells)} cells, and the lines before it have {width}; "
+                f"line {row.place} has {len(row.cells)} cells, and the lines before it have {width}; "
                 "put double quotes around a text that holds the separator"
             )
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Layout:
-    """A column is a name in any case, or a position from 1. Whatever is None is worked out from the file."""
+    """A column is a name in any case, or a position from 1. What is not given is worked out from the file."""
 
     text_column: str | None = None
     label_column: str | None = None
+    label_separator: str | None = None
+    sheet: str | None = None
     header: bool | None = None
     encoding: str = "utf-8-sig"  # UTF-8, with or without a byte-order mark

@@ -1,18 +1,27 @@
-"""A text file's lines, gzipped or not."""
+"""A file's bytes or lines, gzipped or not."""
 
 import gzip
+import io
 from collections.abc import Iterator
 from pathlib import Path
 
 from textcnn_model.errors import DataError
 
 
+def plain_name(path: Path) -> Path:
+    """The file's name without any `.gz`."""
+    return Path(path.stem if path.suffix.lower() == ".gz" else path.name)
+
+
+def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """Each line keeps its own ending, which inside a quoted cell is part of the text."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     number = 0
     try:
-        with opener(path, "rt", encoding=encoding, newline="") as file:
+        with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as file:
             for number, line in enumerate(file, start=1):  # noqa: B007
                 yield line
     except UnicodeError as error:

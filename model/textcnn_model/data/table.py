@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
+from textcnn_model.errors import listing
+
 _SAMPLE_ROWS = 1000
 _Item = TypeVar("_Item")
 
 
+Place = int | str  # The line that a row starts on or, where there are no lines, such as "record 7".
+
+
 class Row(NamedTuple):
-    line: int  # Where it starts in the file, from 1.
+    place: Place
     cells: Sequence[object]
 
 
@@ -28,6 +33,12 @@ def peek(items: Iterator[_Item]) -> tuple[list[_Item], Iterator[_Item]]:
     return sample, chain(sample, items)
 
 
+def describe(places: Sequence[Place]) -> str:
+    if isinstance(places[0], str):
+        return listing(places).replace("'", "")
+    return f"line{'s' if len(places) > 1 else ''} {listing(places)}"
+
+
 def as_string(cell: object) -> str:
     """A cell as its author would type it. Strings are never interpreted: `NA` and `007` stay as they are."""
     match cell:
@@ -35,6 +46,8 @@ def as_string(cell: object) -> str:
             return cell
         case None:
             return ""
+        case bytes():
+            return cell.decode()
         case bool():
             return str(cell).lower()
         case float():  # pandas turns a column of integers with a gap into floats and NaN.

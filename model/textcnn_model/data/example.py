@@ -1,0 +1,16 @@
+"""A text with its labels."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from textcnn_model.data.table import Place, describe
+
+
+class Example(NamedTuple):
+    text: str
+    labels: tuple[str, ...]
+    place: Place
+
+
+def where(examples: Iterable[Example]) -> str:
+    return describe([example.place for example in examples])

@@ -1,0 +1,61 @@
+"""Labelled texts from a file."""
+
+import unicodedata
+from pathlib import Path
+
+from textcnn_model.data.columns import LABEL, TEXT
+from textcnn_model.data.example import Example
+from textcnn_model.data.formats import open_table
+from textcnn_model.data.layout import Layout
+from textcnn_model.data.oddities import report_oddities
+from textcnn_model.data.table import Place, Row, as_string, describe
+from textcnn_model.errors import DataError
+
+
+def read_examples(path: Path, layout: Layout) -> list[Example]:
+    """Every row that has a label. The others are reported, as is anything else that looks like a slip."""
+    examples: list[Example] = []
+    unlabelled: list[Place] = []
+    with open_table(path, layout) as table:
+        text_column = TEXT.find(table.columns, layout.text_column)
+        label_column = LABEL.find(table.columns, layout.label_column)
+        if text_column == label_column:
+            raise DataError(f"column {table.columns[text_column]!r} cannot hold both the texts and the labels")
+        for row in table.rows:
+            labels = _labels(row, row.cells[label_column], layout.label_separator)
+            if labels is None:
+                unlabelled.append(row.place)
+            else:
+                examples.append(Example(_string(row, row.cells[text_column]), labels, row.place))
+        if not any(example.labels for example in examples):
+            raise DataError(f"no row has a label in column {table.columns[label_column]!r}")
+        if not any(example.text.strip() for example in examples):
+            raise DataError(f"no row has a text in column {table.columns[text_column]!r}")
+    if all(len(example.labels) <= 1 for example in examples):  # Only beside several does "none" count as an answer.
+        unlabelled += [example.place for example in examples if not example.labels]
+        examples = [example for example in examples if example.labels]
+    report_oddities(path, examples, unlabelled)
+    return examples
+
+
+def _labels(row: Row, cell: object, separator: str | None) -> tuple[str, ...] | None:
+    """None for an empty cell. An empty list is different: someone looked, and no label applied."""
+    if isinstance(cell, list):
+        parts = [_string(row, part) for part in cell]
+    elif text := _string(row, cell).strip():
+        parts = text.split(separator) if separator else [text]
+    else:
+        return None
+    # Labels that look the same are the same: spaces around them, and how an accent is encoded, do not count.
+    return tuple(dict.fromkeys(unicodedata.normalize("NFC", part.strip()) for part in parts if part.strip()))
+
+
+def _string(row: Row, cell: object) -> str:
+    if isinstance(cell, list | dict):
+        raise DataError(f"{describe([row.place])} has a {type(cell).__name__} where a string should be")
+    try:
+        text = as_string(cell)
+        text.encode()
+    except UnicodeError as error:
+        raise DataError(f"{describe([row.place])} has a cell that is not valid Unicode") from error
+    return text

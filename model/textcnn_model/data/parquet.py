@@ -1,0 +1,29 @@
+"""Parquet, a batch of rows at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from textcnn_model.data.layout import Layout
+from textcnn_model.data.lines import open_bytes
+from textcnn_model.data.table import Row, Table
+from textcnn_model.errors import DataError, one_line
+
+
+def read_parquet(path: Path, _: Layout) -> Table:
+    rows = _names_then_rows(path)
+    return Table([str(name) for name in next(rows).cells], rows)
+
+
+def _names_then_rows(path: Path) -> Iterator[Row]:
+    import pyarrow.parquet  # Slow to import, and most files are not Parquet.
+
+    try:
+        with open_bytes(path) as stream:
+            file = pyarrow.parquet.ParquetFile(stream)
+            yield Row("schema", file.schema_arrow.names)
+            batches = ([column.to_pylist() for column in batch.columns] for batch in file.iter_batches(8192))
+            rows = (cells for columns in batches for cells in zip(*columns, strict=True))
+            for number, cells in enumerate(rows, start=1):
+                yield Row(f"row {number}", cells)
+    except pyarrow.ArrowException as error:
+        raise DataError(f"this is not a whole Parquet file ({one_line(error)})") from error

@@ -1,0 +1,29 @@
+"""Files with no telling extension: fastText's format, a tab-separated table, or just one text a line."""
+
+import re
+from pathlib import Path
+
+from textcnn_model.data.columns import LABEL, TEXT
+from textcnn_model.data.delimited import read_delimited
+from textcnn_model.data.layout import Layout
+from textcnn_model.data.lines import read_lines
+from textcnn_model.data.table import Row, Table, peek
+
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+
+
+def read_plain(path: Path, layout: Layout) -> Table:
+    sample, lines = peek(read_lines(path, layout.encoding))
+    filled = [line for line in sample if line.strip()]
+    numbered = enumerate((line.rstrip("\r\n") for line in lines), start=1)
+    if any(_FASTTEXT_LABEL.search(line) for line in filled):
+        rows = (
+            Row(number, [_FASTTEXT_LABEL.sub("", line).strip(), _FASTTEXT_LABEL.findall(line) or None])
+            for number, line in numbered
+            if line.strip()
+        )
+        return Table([TEXT.name, LABEL.name], rows)
+    has_header = any(TEXT.matches(re.split("[,;|]", line), layout.text_column) for line in filled[:1])
+    if not filled or has_header or 2 * sum("\t" in line for line in filled) > len(filled):
+        return read_delimited(path, layout)
+    return Table([TEXT.name], (Row(number, [line]) for number, line in numbered))

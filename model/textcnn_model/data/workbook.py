@@ -1,0 +1,56 @@
+"""Excel workbooks."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+from textcnn_model.data.grid import find_header, is_blank, table_from_grid
+from textcnn_model.data.layout import Layout
+from textcnn_model.data.lines import open_bytes
+from textcnn_model.data.table import Row, Table, peek
+from textcnn_model.errors import DataError, listing, one_line
+
+
+def read_workbook(path: Path, layout: Layout) -> Table:
+    return table_from_grid(_rows_of_chosen_sheet(path, layout), layout)
+
+
+def _rows_of_chosen_sheet(path: Path, layout: Layout) -> Iterator[Row]:
+    import openpyxl  # Slow to import, and most files are not workbooks.
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # About styles and the like, which we do not read.
+    try:
+        with open_bytes(path) as stream:
+            sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
+            yield from _rows(_choose(sheets, layout))
+    except (BadZipFile, KeyError, ParseError) as error:
+        raise DataError(f"this is not an .xlsx workbook, or it has a password ({one_line(error)})") from error
+
+
+def _choose(sheets: list[Any], layout: Layout) -> Any:
+    """The sheet that was named, or the only one with data, or the only one with a header that we know."""
+    if layout.sheet is not None:
+        candidates = [sheet for sheet in sheets if sheet.title.casefold() == layout.sheet.casefold()]
+    else:
+        samples = {sheet: peek(_rows(sheet))[0] for sheet in sheets if sheet.sheet_state == "visible"}
+        with_data = [sheet for sheet, sample in samples.items() if sample] or sheets[:1]
+        candidates = [sheet for sheet in with_data if find_header(samples[sheet], layout) is not None] or with_data
+    if len(candidates) != 1:
+        raise DataError(f"choose one of the sheets {listing(sheet.title for sheet in sheets)} with --sheet")
+    return candidates[0]
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # Some programs record too small a size, and the rows past it would be lost.
+    rows = (Row(number, list(map(_shown, cells))) for number, cells in enumerate(sheet.iter_rows(), start=1))
+    return (row for row in rows if not is_blank(row))
+
+
+def _shown(cell: Any) -> object:
+    """A code such as 007 is often stored as the number 7, with a format that shows the zeros."""
+    if type(cell.value) is int and set(cell.number_format) == {"0"} and len(cell.number_format) > 1:
+        return str(cell.value).zfill(len(cell.number_format))
+    return cell.value
