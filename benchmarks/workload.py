@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, models
 from textcnn_export.bundling import write_bundle
 from textcnn_model.bundle import Destination
 from textcnn_model.config import Architecture, Config, TextRules
-from textcnn_model.data.examples import read_examples
+from textcnn_model.data.labelled import read_examples
 from textcnn_model.data.layout import Layout
 from textcnn_model.training.model import Model
 from textcnn_model.training.network import TextCNN

@@ -14,7 +14,7 @@ from textcnn_service.cli import main
 ROOT = Path(__file__).parent.parent
 TICKETS = ROOT / "examples" / "tickets.csv"
 TEXTCNN = [sys.executable, "-m", "textcnn_service"]
-SMALL = ["--embedding-dim", "32", "--filters", "16", "--epochs", "150"]
+SMALL = ["--embeddings", "random", "--embedding-dim", "32", "--filters", "16", "--epochs", "150"]
 
 
 def textcnn(*arguments, **options):

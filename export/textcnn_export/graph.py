@@ -20,7 +20,7 @@ _OPSET = 20
 
 
 def with_probabilities(network: TextCNN) -> nn.Module:
-    return nn.Sequential(network, nn.Softmax(dim=1)).eval()
+    return nn.Sequential(network, network.squash).eval()
 
 
 def export_graph(network: TextCNN, graph: Graph) -> tuple[bytes, Graph]:

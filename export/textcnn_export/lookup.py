@@ -15,7 +15,7 @@ from textcnn_model.encoder import PAD_ID
 from textcnn_model.training.network import Convolutions
 
 # Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
-_MOST_GROWTH_FROM_SHARING = 1.5
+_MOST_GROWTH_FROM_SHARING = 1.65
 
 
 class Lookups(nn.Module):

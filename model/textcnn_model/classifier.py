@@ -92,13 +92,26 @@ class Classifier:
                 {labels[column]: value for column, value in zip(*row, strict=True)}
                 for row in zip(columns.tolist(), values.tolist(), strict=True)
             ]
+        rows = zip(shown, block.token_counts, block.truncated, strict=True)
+        if self.config.label_thresholds is not None:
+            return [
+                Prediction(labels=applying, probabilities=each, abstained=tokens == 0, truncated=cut)
+                for applying, (each, tokens, cut) in zip(self._applying(block.probabilities), rows, strict=True)
+            ]
         winners = [labels[column] for column in block.probabilities.argmax(axis=1).tolist()]
         return [
-            Prediction(label, probabilities[label], probabilities, token_count == 0, truncated)
-            for label, probabilities, token_count, truncated in zip(
-                winners, shown, block.token_counts, block.truncated, strict=True
-            )
+            Prediction(label=label, score=each[label], probabilities=each, abstained=tokens == 0, truncated=cut)
+            for label, (each, tokens, cut) in zip(winners, rows, strict=True)
         ]
+
+    def _applying(self, probabilities: NDArray[np.float32]) -> list[list[str]]:
+        """Each text's labels that reach their thresholds, likeliest first."""
+        rows, columns = (probabilities >= np.array(self.config.label_thresholds)).nonzero()
+        order = np.argsort(-probabilities[rows, columns], kind="stable")
+        applying: list[list[str]] = [[] for _ in probabilities]
+        for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+            applying[row].append(self.labels[column])
+        return applying
 
 
 def _listed(texts: Iterable[str]) -> list[str]:

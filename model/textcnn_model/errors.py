@@ -19,6 +19,10 @@ class DeviceError(TextCNNError):
     """The device that was asked for is not available."""
 
 
+class EmbeddingError(TextCNNError):
+    """Pretrained embeddings cannot be had, or cannot be used."""
+
+
 class ExportError(TextCNNError):
     """An exported graph does not compute what its network does."""
 

@@ -1,23 +1,36 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 import torch
 
 from tests.support import TICKETS
 from textcnn_model.config import Architecture
-from textcnn_model.data.examples import Example, read_examples
+from textcnn_model.data.example import Example
+from textcnn_model.data.labelled import read_examples
 from textcnn_model.data.layout import Layout
+from textcnn_model.encoder import Encoder
+from textcnn_model.errors import DataError, DeviceError
+from textcnn_model.training.calibration import calibrate
 from textcnn_model.training.maxima import window_maxima
 from textcnn_model.training.network import Convolutions
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
+from textcnn_model.training.record import fingerprint
+from textcnn_model.training.schedule import plan_schedule
 from textcnn_model.training.split import split, without_copies
 
 
 def examples_of(rows):
-    return [Example(text, label, line) for line, (text, label) in enumerate(rows, start=1)]
+    return [
+        Example(text, (label,) if isinstance(label, str) else label, line)
+        for line, (text, label) in enumerate(rows, start=1)
+    ]
 
 
 def train(examples, **choices):
-    return train_model(examples, Recipe(**{"embedding_dim": 8, "filters": 4, "epochs": 2} | choices))
+    return train_model(
+        examples, Recipe(**{"embeddings": "random", "embedding_dim": 8, "filters": 4, "epochs": 2} | choices)
+    )
 
 
 @pytest.mark.parametrize("kernels", [(3, 4, 5), (1,), (4, 1, 2)])
@@ -58,3 +71,99 @@ def test_a_dev_file_loses_the_texts_that_were_trained_on(caplog):
     dev = examples_of([("new", "a"), ("Seen", "a")])
     assert without_copies(dev, examples_of([("seen", "a")])) == dev[:1]
     assert "line 2" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(f"text {number}", "ab"[number >= 6]) for number in range(12)],
+        [(f"text {number}", "ab"[number % 2]) for number in range(200)] + [("alone", "c")],
+        [("good", "a"), ("", "b")],
+    ],
+    ids=["twelve sorted rows", "a class of one", "two rows"],
+)
+def test_awkward_files_train(rows):
+    model = train(examples_of(rows))
+    assert set(model.config.labels) == {label for _, label in rows}
+    assert all(parameter.isfinite().all() for parameter in model.network.parameters())
+
+
+def test_a_last_batch_of_one_row_trains():
+    examples = examples_of((f"text {number}", "ab"[number % 2]) for number in range(67))
+    model = train_model(examples[:65], Recipe(embeddings="random", embedding_dim=8, epochs=1), dev=examples[65:])
+    assert (model.config.training.rows, model.config.training.validation.rows) == (65, 2)
+
+
+def test_a_single_class_is_refused_by_name_and_line():
+    with pytest.raises(DataError, match=r"'spam' is the only one \(lines 1, 2\)"):
+        train(examples_of([("a", "spam"), ("b", "spam")]))
+
+
+def test_a_column_of_ids_is_not_taken_for_labels():
+    with pytest.raises(DataError, match="--label-column"):
+        train(examples_of(("text", str(number)) for number in range(500)))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_asking_for_cuda_without_it_names_the_cause():
+    with pytest.raises(DeviceError, match="cannot train on CUDA"):
+        train_model(read_examples(TICKETS, Layout()), Recipe(embeddings="random"), device="cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_training_on_cuda_learns_and_repeats():
+    examples, recipe = read_examples(TICKETS, Layout()), Recipe(embeddings="random", embedding_dim=32)
+    first, again = (train_model(examples, recipe, device="cuda") for _ in range(2))
+    assert first.config.training.validation.accuracy > 0.6
+    assert torch.equal(first.network.head.linear.weight, again.network.head.linear.weight)
+
+
+def test_a_rare_class_is_learned():
+    common = [(f"order {number} arrived", "common") for number in range(600)]
+    model = train(
+        examples_of(common + [(f"order {number} exploded", "rare") for number in range(8)]),
+        embedding_dim=32,
+        filters=16,
+        epochs=30,
+    )
+    token_ids, _ = Encoder(model.tokenizer_json, model.config.text_rules).encode(["order 9 exploded"])
+    assert model.config.labels[model.network(torch.from_numpy(token_ids[0])[None]).argmax()] == "rare"
+
+
+def test_balancing_raises_a_rare_class_by_its_rarity():
+    examples = examples_of((f"text {number}", "ab"[number % 10 == 0]) for number in range(500))
+    plain, balanced = (train(examples, balance_classes=each).network.head.linear.bias for each in (False, True))
+    common, rare = (balanced - plain).exp().tolist()
+    assert rare / common == pytest.approx(9, rel=0.2)
+
+
+def test_calibration_finds_the_true_temperature_and_folds_it_into_the_head():
+    torch.manual_seed(0)
+    head, features = torch.nn.Linear(5, 3), torch.randn(20_000, 5) * 10
+    logits = head(features).detach()
+    targets = torch.distributions.OneHotCategorical(logits=logits / 2.5).sample()
+    assert calibrate(head, logits, targets, torch.ones(3) / 3, multi_label=False) == pytest.approx(2.5, rel=0.05)
+    torch.testing.assert_close(head(features).softmax(1), (logits / 2.5).softmax(1), atol=0.02, rtol=0)
+
+
+def test_a_few_right_answers_do_not_make_a_model_certain():
+    head = torch.nn.Linear(2, 2)
+    temperature = calibrate(head, torch.eye(2) * 4, torch.eye(2), torch.ones(2) / 2, multi_label=False)
+    assert torch.sigmoid(torch.tensor(4 / temperature)) < 0.95
+
+
+def test_the_record_describes_the_data_and_the_validation_rows():
+    examples = read_examples(TICKETS, Layout())
+    record = train(examples, max_tokens=8).config.training
+    traffic = record.validation_distribution
+    totals = {sum(traffic.predicted_labels.values()), sum(traffic.confidence.counts), sum(traffic.tokens.counts)}
+    assert totals == {record.validation.rows} == {120 - record.rows}
+    assert 0 < record.token_rates.truncated < 1
+    assert abs(datetime.now(UTC) - record.date) < timedelta(hours=1)
+    assert fingerprint(examples[1:]) != record.data_fingerprint == fingerprint(examples[::-1])
+
+
+def test_work_grows_no_faster_than_the_data():
+    rows = [10**3, 10**4, 10**5, 10**6]
+    epochs = [plan_schedule([20] * count, None).epochs for count in rows]
+    assert epochs == sorted(epochs, reverse=True)

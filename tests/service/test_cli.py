@@ -11,7 +11,7 @@ from textcnn_service.cli.serve import DEMO
 
 def test_training_ends_with_its_score_and_the_next_command(training_run):
     _, result = training_run
-    assert "held-out rows" in result.stdout
+    assert all(words in result.stdout for words in ("held-out rows", "tokens are unknown", "texts are truncated"))
     assert result.stdout.splitlines()[-1] == "Next: textcnn serve tickets"
     assert "Warning" not in result.stderr
 
@@ -20,6 +20,16 @@ def test_the_trained_model_has_learned(bundle):
     scores = json.loads(invoke("evaluate", bundle, TICKETS, "--json").stdout)
     assert scores["rows"] == 120
     assert scores["accuracy"] > 0.9
+
+
+def test_evaluate_prints_a_table_and_writes_a_report(bundle, tmp_path):
+    output = invoke("evaluate", bundle, TICKETS, "--report", tmp_path / "report.html").stdout
+    assert all(word in output for word in ("Precision", "shipping", "Accuracy", "Macro-F1"))
+    assert "tickets on tickets.csv" in (tmp_path / "report.html").read_text()
+
+
+def test_a_report_never_takes_the_place_of_data(bundle, tmp_path):
+    assert "should end in .html" in invoke("evaluate", bundle, TICKETS, "--report", tmp_path / "tickets.csv").stderr
 
 
 def test_predict_prints_one_line_for_each_line_of_input(bundle):

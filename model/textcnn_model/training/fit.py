@@ -1,67 +1,58 @@
 """The training loop."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 from tqdm import tqdm
 
-from textcnn_model.batching import pad, plan_calls
+from textcnn_model.batching import pad
 from textcnn_model.encoder import PAD_ID, TokenIds
+from textcnn_model.training.loss import Loss
 from textcnn_model.training.maxima import window_maxima
 from textcnn_model.training.network import TextCNN
+from textcnn_model.training.schedule import Schedule
 
-_BATCH_SIZE = 64
 _LEARNING_RATE = 2e-3
-_EMBEDDING_LEARNING_RATE = 1e-3
 _WEIGHT_DECAY = 0.05
-_WARM_UP_SHARE = 0.1
-_EMBEDDING_DROPOUT = 0.3
-_LABEL_SMOOTHING = 0.1
+_INITIAL_SCALE = 0.2  # Filters that start small are shaped by the data rather than by chance.
 
 
-def default_epochs(rows: int) -> int:
-    """Small files need more passes to get enough steps, and large ones fewer."""
-    steps = math.ceil(rows / _BATCH_SIZE)
-    return max(math.ceil(600 / steps), min(10, math.ceil(4000 / steps)), 2)
-
-
-def fit(network: TextCNN, token_ids: Sequence[TokenIds], targets: Tensor, epochs: int, seed: int) -> None:
-    """Train in place, on the device that the network and `targets` are on."""
+def fit(network: TextCNN, token_ids: Sequence[TokenIds], loss: Loss, schedule: Schedule, frozen_columns: int) -> None:
+    """Train in place, on the device that the network and the loss are on."""
     table = network.convolutions.embedding.weight.detach()
     weights = network.convolutions.weights
+    for weight in weights:
+        weight.detach().mul_(_INITIAL_SCALE)
+    network.head.linear.bias.detach().copy_(loss.shares.log())
     optimizer = torch.optim.AdamW([*weights, *network.head.parameters()], weight_decay=_WEIGHT_DECAY, fused=True)
-    row_optimizer = _RowOptimizer(table)
-    steps = epochs * math.ceil(len(token_ids) / _BATCH_SIZE)
-    batches = _batches(np.array([len(ids) for ids in token_ids]), epochs, np.random.default_rng(seed))
-    network.train()
-    for step, batch in enumerate(tqdm(batches, "Training", steps, unit="batch", leave=False, disable=None)):
-        tokens, slots = _distinct(pad([token_ids[index] for index in batch]), table.device)
-        vectors = table[tokens].requires_grad_()
-        kept = (torch.rand_like(vectors) >= _EMBEDDING_DROPOUT) / (1 - _EMBEDDING_DROPOUT)
-        kept[0] = 0  # The pad's row never moves.
-        logits = network.head(window_maxima(vectors * kept, slots, weights))
-        torch.autograd.backward(functional.cross_entropy(logits, targets[batch], label_smoothing=_LABEL_SMOOTHING))
-        assert vectors.grad is not None
+    row_optimizer = _RowOptimizer(table[:, frozen_columns:])
+    nudge = schedule.nudge * float(table.std()) * table.shape[1] ** 0.5
 
-        pace = min((step + 1) / (_WARM_UP_SHARE * steps), (steps - step) / ((1 - _WARM_UP_SHARE) * steps), 1)
+    def learn(vectors: Tensor, slots: Tensor, rows: list[int]) -> None:
+        torch.autograd.backward(loss(network.head(window_maxima(vectors, slots, weights)), rows))
+
+    network.train()
+    batches = tqdm(schedule.batches(), "Training", schedule.steps, unit="batch", leave=False, disable=None)
+    for step, batch in enumerate(batches):
+        tokens, slots = _noisy_batch([token_ids[index] for index in batch], schedule.token_dropout, table.device)
+        vectors = table[tokens].requires_grad_()
+        kept = (torch.rand_like(vectors) >= schedule.embedding_dropout) / (1 - schedule.embedding_dropout)
+        kept[0] = 0  # The pad's row never moves.
+        learn(vectors * kept, slots, batch)
+        assert vectors.grad is not None
+        # Learn the batch again, with its vectors nudged the way that hurts most (Miyato et al., 2017).
+        # Texts share the nudge to a token, so a batch with few distinct tokens gets less of it.
+        length = nudge * min(len(batch), len(tokens) / 3) ** 0.5
+        learn((vectors + vectors.grad * (length / (vectors.grad.norm() + 1e-12))) * kept, slots, batch)
+
+        pace = schedule.pace(step)
         optimizer.param_groups[0]["lr"] = pace * _LEARNING_RATE
         optimizer.step()
         optimizer.zero_grad()
-        row_optimizer.step(tokens, vectors.grad, pace * _EMBEDDING_LEARNING_RATE)
+        row_optimizer.step(tokens, vectors.grad[:, frozen_columns:], pace * schedule.embedding_learning_rate)
     network.eval()
-
-
-@torch.no_grad()
-def logits_of(network: TextCNN, token_ids: Sequence[TokenIds]) -> Tensor:
-    """Logits [texts, classes] from a network on the CPU."""
-    logits = torch.empty(len(token_ids), network.head.linear.out_features)
-    for call in plan_calls(token_ids):
-        logits[call] = network(torch.from_numpy(pad([token_ids[index] for index in call])))
-    return logits
 
 
 class _RowOptimizer:
@@ -82,17 +73,11 @@ class _RowOptimizer:
         self._table.index_add_(0, rows, gradient / scale[:, None], alpha=-learning_rate)
 
 
-def _batches(lengths: TokenIds, epochs: int, random: np.random.Generator) -> Iterator[list[int]]:
-    """Shuffled batches of texts of similar length."""
-    for _ in range(epochs):
-        shuffled = random.permutation(len(lengths))
-        pools = np.arange(len(lengths)) // (8 * _BATCH_SIZE)
-        order = shuffled[np.lexsort((lengths[shuffled], pools))]
-        for start in random.permutation(range(0, len(order), _BATCH_SIZE)):
-            yield order[start : start + _BATCH_SIZE].tolist()
-
-
-def _distinct(token_ids: TokenIds, device: torch.device) -> tuple[Tensor, Tensor]:
-    """A batch's distinct tokens, the pad first, and the batch as indices into them."""
-    tokens, slots = np.unique(np.append(token_ids, PAD_ID), return_inverse=True)
-    return torch.from_numpy(tokens).to(device), torch.from_numpy(slots[:-1].reshape(token_ids.shape)).to(device)
+def _noisy_batch(token_ids: Sequence[TokenIds], dropout: float, device: torch.device) -> tuple[Tensor, Tensor]:
+    """With some tokens blanked out: a batch's distinct tokens, the pad first, and the batch as indices into them."""
+    padded = pad(token_ids)
+    padded[torch.rand(padded.shape).numpy() < dropout] = PAD_ID
+    present = np.unique(padded)  # Others vanish everywhere at once, or a long text would still have their repeats.
+    padded[np.isin(padded, present[torch.rand(len(present)).numpy() < dropout])] = PAD_ID
+    tokens, slots = np.unique(np.append(padded, PAD_ID), return_inverse=True)
+    return torch.from_numpy(tokens).to(device), torch.from_numpy(slots[:-1].reshape(padded.shape)).to(device)

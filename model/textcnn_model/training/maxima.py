@@ -49,13 +49,15 @@ class _WindowMaxima(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         vectors, taps, winning_slots = ctx.saved_tensors
-        by_kernel = zip(gradient.chunk(len(ctx.kernels), dim=1), ctx.kernels, strict=True)
-        by_tap = torch.cat([part.repeat(1, kernel) for part, kernel in by_kernel], dim=1)  # [batch, taps]
-        tap, text = by_tap.T.nonzero(as_tuple=True)  # Dropout and ReLU have zeroed most of them.
-        slot, value = winning_slots[text, tap], by_tap[text, tap]
-        order = slot.argsort(stable=True)
+        by_kernel = zip(gradient.T.chunk(len(ctx.kernels)), ctx.kernels, strict=True)
+        by_tap = torch.cat([part for part, kernel in by_kernel for _ in range(kernel)]).flatten()  # [taps * batch]
+        entries = by_tap.nonzero().flatten()  # Dropout and ReLU have zeroed most of them.
+        tap, value = entries // len(gradient), by_tap.index_select(0, entries)
+        slot = winning_slots.T.flatten().index_select(0, entries)
+        sorted_slot, order = slot.int().sort(stable=True)
+        by_slot = (sorted_slot, tap.index_select(0, order), value.index_select(0, order))
         return (
-            _sparse_product(slot[order], tap[order], value[order], taps, len(vectors)),
+            _sparse_product(*by_slot, taps, len(vectors)),
             _sparse_product(tap, slot, value, vectors, len(taps)),
             None,
             None,

@@ -54,6 +54,7 @@ class TextCNN(nn.Module):
         super().__init__()
         self.convolutions = Convolutions(vocabulary_size, architecture)
         self.head = Head(len(architecture.kernels) * architecture.filters, classes)
+        self.squash = nn.Sigmoid() if architecture.multi_label else nn.Softmax(dim=1)  # Logits to probabilities.
 
     def forward(self, token_ids: Tensor) -> Tensor:
         """Map token ids [batch, time] to logits [batch, classes]."""

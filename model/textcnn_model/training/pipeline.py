@@ -1,55 +1,126 @@
-"""From labelled texts to a trained and measured model."""
+"""From labelled texts to a trained, calibrated and measured model."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from textcnn_model.config import Architecture, Config, TextRules, TrainingRecord
+from textcnn_model.batching import pad, plan_calls
+from textcnn_model.config import Architecture, Config, Device, TextRules, TrainingRecord
 from textcnn_model.cpus import cpu_allowance
-from textcnn_model.data.examples import Example, lines_of
-from textcnn_model.encoder import Encoder
-from textcnn_model.errors import DataError
-from textcnn_model.evaluation import evaluate
-from textcnn_model.training.fit import default_epochs, fit, logits_of
+from textcnn_model.data.example import Example, where
+from textcnn_model.encoder import Encoder, TokenIds
+from textcnn_model.errors import DataError, DeviceError, listing
+from textcnn_model.evaluation.outcomes import Outcomes, label_matrix
+from textcnn_model.evaluation.scores import overall_scores
+from textcnn_model.training.calibration import calibrate, label_thresholds
+from textcnn_model.training.fit import fit
+from textcnn_model.training.loss import Loss
 from textcnn_model.training.model import Model
 from textcnn_model.training.network import TextCNN
 from textcnn_model.training.recipe import Recipe
+from textcnn_model.training.record import distribution, fingerprint, token_rates
+from textcnn_model.training.schedule import plan_schedule
 from textcnn_model.training.split import split, without_copies
-from textcnn_model.training.vocabulary import learn_tokenizer
+from textcnn_model.training.vocabulary.build import build_vocabulary
 
 logger = logging.getLogger(__name__)
 
+_MOST_LABELS_OF_ONE_ROW = 100
 
-def train_model(examples: Sequence[Example], recipe: Recipe, dev: Sequence[Example] | None = None) -> Model:
+
+def train_model(
+    examples: Sequence[Example], recipe: Recipe, dev: Sequence[Example] | None = None, device: Device = "cpu"
+) -> Model:
     """Validates on `dev`, or else on a part of `examples`."""
-    labels = tuple(sorted({example.label for example in examples}))
-    if len(labels) < 2:
-        raise DataError(f"training needs two labels or more, and {labels[0]!r} is the only one ({lines_of(examples)})")
+    labels = _labels_of(examples)
+    multi_label = any(len(example.labels) > 1 for example in (*examples, *(dev or ())))
     training, validation = split(examples) if dev is None else (examples, without_copies(dev, examples))
-    logger.info("Training on %d rows with %d labels, validating on %d", len(training), len(labels), len(validation))
-
-    torch.manual_seed(recipe.seed)
+    torch_device = _torch_device(device)
     torch.set_num_threads(min(cpu_allowance(), torch.get_num_threads()))
-    texts = [example.text for example in training]
-    tokenizer = learn_tokenizer(texts, recipe.vocabulary_size)
-    rules = TextRules(recipe.max_tokens)
-    encoder = Encoder(tokenizer.to_str(), rules)
-    architecture = Architecture(recipe.embedding_dim, recipe.kernels, recipe.filters)
-    network = TextCNN(tokenizer.compile().get_vocab_size(), architecture, len(labels))
-    network.convolutions.embedding.weight.detach().mul_(0.1)
-    epochs = recipe.epochs or default_epochs(len(training))
-    columns = {label: column for column, label in enumerate(labels)}
-    targets = torch.tensor([columns[example.label] for example in training])
-    fit(network, encoder.encode(texts)[0], targets, epochs, recipe.seed)
+    torch.manual_seed(recipe.seed)
 
-    scores = None
+    vocabulary = build_vocabulary([example.text for example in training], recipe)
+    rules = TextRules(recipe.max_tokens)
+    encoder = Encoder(vocabulary.tokenizer_json, rules)
+    token_ids, truncated = encoder.encode([example.text for example in training])
+    held_out_ids, held_out_truncated = encoder.encode([example.text for example in validation])
+
+    architecture = Architecture(vocabulary.table.shape[1], recipe.kernels, recipe.filters, multi_label)
+    network = TextCNN(len(vocabulary.table), architecture, len(labels))
+    network.convolutions.embedding.weight.detach().copy_(vocabulary.table)
+    loss = Loss(torch.from_numpy(label_matrix(training, labels)).to(torch_device), multi_label)
+    schedule = plan_schedule([len(ids) for ids in token_ids], recipe.epochs, pretrained=vocabulary.source != "random")
+    logger.info("Training on %s, from %s embeddings, for %d epochs", torch_device, vocabulary.source, schedule.epochs)
+    fit(network.to(torch_device), token_ids, loss, schedule, vocabulary.frozen_columns)
+    network.cpu()
+
+    actual = label_matrix(validation, labels)
+    temperature, scores, traffic = 1.0, None, None
+    # A row whose label training never saw says nothing about confidence.
+    if usable := np.flatnonzero(actual.any(axis=1) | multi_label).tolist():
+        logits, truth = _logits(network, held_out_ids)[usable], torch.from_numpy(actual[usable]).float()
+        temperature = calibrate(network.head.linear, logits, truth, loss.shares.cpu(), multi_label)
+    if recipe.balance_classes and not multi_label:  # By Bayes' rule, this makes every class equally likely beforehand.
+        network.head.linear.bias.detach().sub_(loss.shares.log().cpu())
+    probabilities = _probabilities(network, held_out_ids)
+    thresholds = label_thresholds(probabilities, actual) if multi_label else None
     if validation:
-        logits = logits_of(network, encoder.encode([example.text for example in validation])[0])
-        scores = evaluate(labels, logits.softmax(dim=1).numpy(), validation)
-    record = TrainingRecord(len(training), epochs, recipe.seed, scores)
-    return Model(
-        network,
-        tokenizer.to_str(),
-        Config(labels=labels, text_rules=rules, architecture=architecture, training=record),
+        outcomes = Outcomes.of(validation, probabilities, labels, thresholds)
+        scores, traffic = overall_scores(outcomes), distribution(outcomes, probabilities.max(axis=1), held_out_ids)
+
+    record = TrainingRecord(
+        date=datetime.now(UTC).replace(microsecond=0),
+        data_fingerprint=fingerprint(examples),
+        rows=len(training),
+        embeddings=vocabulary.source,
+        variant=recipe.variant,
+        tokenizer=recipe.tokenizer,
+        epochs=schedule.epochs,
+        seed=recipe.seed,
+        temperature=temperature,
+        token_rates=token_rates([*token_ids, *held_out_ids], [*truncated, *held_out_truncated]),
+        validation=scores,
+        validation_distribution=traffic,
     )
+    config = Config(
+        labels=labels, label_thresholds=thresholds, text_rules=rules, architecture=architecture, training=record
+    )
+    return Model(network, vocabulary.tokenizer_json, config)
+
+
+def _labels_of(examples: Sequence[Example]) -> tuple[str, ...]:
+    counts = Counter(label for example in examples for label in example.labels)
+    if len(counts) < 2:
+        raise DataError(f"training needs two labels or more, and {listing(counts)} is the only one ({where(examples)})")
+    lonely = {label for label, count in counts.items() if count == 1}
+    if len(lonely) > max(_MOST_LABELS_OF_ONE_ROW, 0.9 * len(examples)):
+        raise DataError(f"nearly every row has a label of its own ({listing(counts, 3)}); check --label-column")
+    if lonely:
+        rows = where(example for example in examples if not lonely.isdisjoint(example.labels))
+        logger.warning("One example is too few to learn much from: %s, on %s", listing(sorted(lonely)), rows)
+    return tuple(sorted(counts))
+
+
+def _torch_device(device: Device) -> torch.device:
+    if device == "cuda" and not torch.cuda.is_available():
+        cause = "it finds no GPU; check the driver" if torch.version.cuda else "this build of it has no CUDA support"
+        raise DeviceError(f"PyTorch cannot train on CUDA: {cause}")
+    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+@torch.no_grad()
+def _logits(network: TextCNN, token_ids: Sequence[TokenIds]) -> torch.Tensor:
+    logits = torch.empty(len(token_ids), network.head.linear.out_features)
+    for call in plan_calls(token_ids):
+        logits[call] = network(torch.from_numpy(pad([token_ids[index] for index in call])))
+    return logits
+
+
+def _probabilities(network: TextCNN, token_ids: Sequence[TokenIds]) -> NDArray[np.float32]:
+    probabilities: NDArray[np.float32] = network.squash(_logits(network, token_ids)).numpy()
+    return probabilities

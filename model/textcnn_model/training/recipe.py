@@ -1,14 +1,24 @@
 """The choices that a user can make about training, and their defaults."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+TokenizerKind = Literal["subword", "word", "char"]
+Variant = Literal["non-static", "static", "multichannel", "rand"]
+
+DEFAULT_EMBEDDING_DIM = 256
 
 
 @dataclass(frozen=True)
 class Recipe:
-    embedding_dim: int = 256
-    kernels: tuple[int, ...] = (3, 4, 5)
-    filters: int = 100
+    embeddings: str = "auto"
+    embedding_dim: int | None = None  # None is the default, or the pretrained width if that is less.
+    variant: Variant = "non-static"
+    tokenizer: TokenizerKind = "subword"
     vocabulary_size: int = 30_000
     max_tokens: int = 16_384
+    kernels: tuple[int, ...] = (1, 2, 3, 4)
+    filters: int = 112
+    balance_classes: bool = False
     epochs: int | None = None  # None suits the amount of data.
     seed: int = 0

@@ -5,7 +5,7 @@ import logging
 import unicodedata
 from collections.abc import Sequence
 
-from textcnn_model.data.examples import Example, lines_of
+from textcnn_model.data.example import Example, where
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +21,8 @@ def split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
     hashes = [_text_hash(example.text) for example in examples]
     held_out = {value for value in hashes if value < _VALIDATION_SHARE * 2**64}
     pairs = list(zip(examples, hashes, strict=True))
-    trained_labels = {example.label for example, value in pairs if value not in held_out}
-    held_out -= {value for example, value in pairs if example.label not in trained_labels}
+    trained_labels = {label for example, value in pairs if value not in held_out for label in example.labels}
+    held_out -= {value for example, value in pairs if not trained_labels.issuperset(example.labels)}
     return (
         [example for example, value in pairs if value not in held_out],
         [example for example, value in pairs if value in held_out],
@@ -34,9 +34,9 @@ def without_copies(validation: Sequence[Example], training: Sequence[Example]) -
     seen = {_text_hash(example.text) for example in training}
     copies = [example for example in validation if _text_hash(example.text) in seen]
     if copies:
-        logger.warning("--dev: left out for being in the training file too: %s", lines_of(copies))
-    left_out = {example.line for example in copies}
-    return [example for example in validation if example.line not in left_out]
+        logger.warning("--dev: left out for being in the training file too: %s", where(copies))
+    left_out = {example.place for example in copies}
+    return [example for example in validation if example.place not in left_out]
 
 
 def _text_hash(text: str) -> int:

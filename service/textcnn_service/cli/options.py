@@ -40,6 +40,8 @@ def layout(command: Command) -> Command:
 
     @click.option("--text-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'text'.")
     @click.option("--label-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'label'.")
+    @click.option("--label-separator", metavar="TEXT", help="What stands between a row's labels, if it has several.")
+    @click.option("--sheet", help="Only needed if several sheets of a workbook hold data.")
     @click.option("--header/--no-header", default=None, help="Only needed if the first row leaves it unclear.")
     @click.option("--encoding", default=Layout.encoding, show_default="utf-8", help="Such as cp1252 or utf-16.")
     @wraps(command)

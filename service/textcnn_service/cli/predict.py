@@ -14,6 +14,7 @@ from textcnn_model.config import Device
 from textcnn_model.errors import DataError
 from textcnn_model.prediction import Prediction
 from textcnn_service.cli import options
+from textcnn_service.cli.summaries import one_cell
 
 _READ_BYTES = 2**20
 
@@ -27,7 +28,7 @@ _READ_BYTES = 2**20
 def predict(model: Path, texts: tuple[str, ...], as_json: bool, top_k: int | None, device: Device) -> None:
     """Classify TEXTS, or each line of standard input.
 
-    Prints a line for each text: the label, a tab, and its probability.
+    Prints a line for each text: the label, a tab, and its probability; or a multi-label model's labels.
     """
     from textcnn_model.classifier import Classifier
 
@@ -41,7 +42,9 @@ def predict(model: Path, texts: tuple[str, ...], as_json: bool, top_k: int | Non
 
 def _summary(prediction: Prediction) -> str:
     flags = "\tabstained" * prediction.abstained + "\ttruncated" * prediction.truncated
-    return f"{' '.join(prediction.label.split())}\t{prediction.score:.4f}{flags}\n"
+    if prediction.label is None:
+        return f"{', '.join(map(one_cell, prediction.labels or []))}{flags}\n"
+    return f"{one_cell(prediction.label)}\t{prediction.score:.4f}{flags}\n"
 
 
 def _arriving_lines(stream: io.BufferedReader) -> Iterator[list[str]]:

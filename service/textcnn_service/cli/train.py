@@ -1,18 +1,22 @@
 """`textcnn train`"""
 
 import shlex
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from textcnn_model.bundle import Destination
-from textcnn_model.config import Graph
-from textcnn_model.data.examples import read_examples
+from textcnn_model.config import Config, Device, Graph
+from textcnn_model.data.example import Example
+from textcnn_model.data.labelled import read_examples
 from textcnn_model.data.layout import Layout
-from textcnn_model.training.recipe import Recipe
+from textcnn_model.training.recipe import DEFAULT_EMBEDDING_DIM, Recipe, TokenizerKind, Variant
 from textcnn_service.cli import options
+from textcnn_service.cli.summaries import score_lines
 
 
 def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[int, ...]:
@@ -25,26 +29,53 @@ def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[in
 @options.overwrite
 @options.layout
 @click.option("--dev", type=options.PATH, help="A file to validate on, in place of a tenth of FILE.")
-@click.option("--embedding-dim", type=options.POSITIVE, default=Recipe.embedding_dim, help="Width of a token's vector.")
 @click.option(
-    "--kernels",
-    default=",".join(map(str, Recipe.kernels)),
-    callback=_kernels,
-    help="Window widths, in tokens.",
+    "--embeddings",
+    metavar="NAME|FILE|random",
+    default=Recipe.embeddings,
+    help="A Hugging Face model or its folder; a word2vec, GloVe or fastText file; or random, which needs no "
+    "network. auto takes an English or a multilingual model, to suit the texts.",
 )
-@click.option("--filters", type=options.POSITIVE, default=Recipe.filters, help="Filters for each window width.")
+@click.option(
+    "--embedding-dim", type=options.POSITIVE, show_default=str(DEFAULT_EMBEDDING_DIM), help="Width of a token's vector."
+)
+@click.option(
+    "--variant",
+    type=click.Choice(get_args(Variant)),
+    default=Recipe.variant,
+    help="Whether embeddings are tuned, frozen, both side by side, or tuned from random.",
+)
+@click.option(
+    "--tokenizer",
+    type=click.Choice(get_args(TokenizerKind)),
+    default=Recipe.tokenizer,
+    help="What a token is. char suits codes and sequences.",
+)
 @click.option(
     "--vocabulary-size",
-    type=click.IntRange(min=16),
+    type=click.IntRange(min=200),
     default=Recipe.vocabulary_size,
     help="The most tokens to know. The memory to serve grows with it.",
 )
 @click.option("--max-tokens", type=options.POSITIVE, default=Recipe.max_tokens, help="How far a text is read.")
+@click.option(
+    "--kernels", default=",".join(map(str, Recipe.kernels)), callback=_kernels, help="Window widths, in tokens."
+)
+@click.option("--filters", type=options.POSITIVE, default=Recipe.filters, help="Filters for each window width.")
+@click.option("--balance-classes", is_flag=True, help="Treat rare labels as no less likely, and so catch more of them.")
 @click.option("--epochs", type=options.POSITIVE, show_default="suits the data", help="Passes over the data.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=Recipe.seed, help="The same seed repeats a run.")
 @options.graph
+@options.device
 def train(
-    file: Path, out: Path, overwrite: bool, layout: Layout, dev: Path | None, graph: Graph, **recipe: Any
+    file: Path,
+    out: Path,
+    overwrite: bool,
+    layout: Layout,
+    dev: Path | None,
+    graph: Graph,
+    device: Device,
+    **recipe: Any,
 ) -> None:
     """Train on a labelled FILE, and write a model that is ready to serve."""
     started = perf_counter()
@@ -56,19 +87,27 @@ def train(
     from textcnn_export.bundling import write_bundle
     from textcnn_model.training.pipeline import train_model
 
-    model = train_model(examples, Recipe(**recipe), dev_examples)
+    model = train_model(examples, Recipe(**recipe), dev_examples, device)
     export = write_bundle(model, destination, graph)
-
-    record = model.config.training
-    assert record is not None
+    _account(model.config, examples)
     click.echo(
-        f"Trained on {record.rows:,} rows with {len(model.config.labels)} labels in {perf_counter() - started:.0f} s"
+        f"\nWrote {out} in {perf_counter() - started:.0f} s: "
+        f"{export.graph} graph, within {export.largest_difference:.0e} of PyTorch"
     )
-    if scores := record.validation:
-        click.echo(
-            f"Accuracy {scores.accuracy:.1%} and macro-F1 {scores.macro_f1:.3f} on {scores.rows:,} held-out rows"
-        )
-    else:
-        click.echo("There were too few rows to hold any out, so its accuracy is unknown")
-    click.echo(f"Wrote {out}: {export.graph} graph, within {export.largest_difference:.0e} of PyTorch")
-    click.echo(f"\nNext: textcnn serve {shlex.quote(str(out))}")
+    click.echo(f"Next: textcnn serve {shlex.quote(str(out))}")
+
+
+def _account(config: Config, examples: Sequence[Example]) -> None:
+    record = config.training
+    assert record is not None
+    click.echo(f"Trained on {record.rows:,} rows with {len(config.labels)} labels.")
+    click.echo(
+        f"{record.token_rates.unknown:.2%} of tokens are unknown, and {record.token_rates.truncated:.2%} of texts "
+        f"are truncated at {config.text_rules.max_tokens:,} tokens."
+    )
+    if record.validation is None:
+        click.echo("There were no rows to hold out, so accuracy is unknown and probabilities are not calibrated.")
+        return
+    [(_, commonest)] = Counter(frozenset(example.labels) for example in examples).most_common(1)
+    click.echo(f"Always giving the commonest answer would be right {commonest / len(examples):.1%} of the time.")
+    click.echo(f"\nOn held-out rows:\n{score_lines(record.validation, config.architecture.multi_label)}")

@@ -30,6 +30,7 @@ class Models:
             name=name,
             version=classifier.version,
             labels=classifier.labels,
+            label_thresholds=classifier.config.label_thresholds,
             architecture=classifier.config.architecture,
             graph=classifier.config.graph,
             provider=classifier.provider,

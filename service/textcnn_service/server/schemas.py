@@ -23,7 +23,7 @@ class PredictRequest(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     top_k: Positive | None = None
 
 
-class SingleReply(Prediction):
+class SingleReply(Prediction, kw_only=True):
     """The prediction for `text`, and the model that made it."""
 
     model: str
@@ -48,6 +48,7 @@ class ModelDescription(msgspec.Struct):
     name: str
     version: str
     labels: list[str]
+    label_thresholds: tuple[float, ...] | None
     architecture: Architecture
     graph: Graph
     provider: str

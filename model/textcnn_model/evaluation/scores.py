@@ -1,0 +1,70 @@
+"""The figures that sum outcomes up."""
+
+import math
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from textcnn_model.config import Scores
+from textcnn_model.evaluation.outcomes import Outcomes
+
+CONFIDENCE_EDGES = tuple(tenth / 10 for tenth in range(1, 10))
+_Z_95 = 1.96
+
+
+class ClassScores(msgspec.Struct, frozen=True):
+    label: str
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class ConfidenceBin(NamedTuple):
+    rows: int
+    confidence: float
+    accuracy: float
+
+
+def overall_scores(outcomes: Outcomes) -> Scores:
+    rows, accuracy = len(outcomes.examples), float(outcomes.correct.mean())
+    gaps = [each.rows * abs(each.confidence - each.accuracy) for each in confidence_bins(outcomes)]
+    f1 = [each.f1 for each in class_scores(outcomes)]
+    return Scores(
+        rows=rows,
+        accuracy=accuracy,
+        accuracy_interval=_wilson_interval(accuracy, rows),
+        macro_f1=sum(f1) / max(len(f1), 1),
+        calibration_error=sum(gaps) / rows,
+    )
+
+
+def class_scores(outcomes: Outcomes) -> list[ClassScores]:
+    """Each label that occurs or was predicted."""
+    hits, actual, predicted = (
+        matrix.sum(axis=0).tolist()
+        for matrix in (outcomes.actual & outcomes.predicted, outcomes.actual, outcomes.predicted)
+    )
+    return [
+        ClassScores(label, rows, right / max(said, 1), right / max(rows, 1), 2 * right / (rows + said))
+        for label, right, rows, said in zip(outcomes.labels, hits, actual, predicted, strict=True)
+        if rows + said
+    ]
+
+
+def confidence_bins(outcomes: Outcomes) -> list[ConfidenceBin]:
+    """Ten bins of equal width, less the empty ones."""
+    bins, correct = np.digitize(outcomes.confidence, CONFIDENCE_EDGES), outcomes.correct
+    return [
+        ConfidenceBin(int(rows.sum()), float(outcomes.confidence[rows].mean()), float(correct[rows].mean()))
+        for rows in (bins == each for each in np.unique(bins))
+    ]
+
+
+def _wilson_interval(rate: float, rows: int) -> tuple[float, float]:
+    """Unlike the usual interval, it is honest about 12 right out of 12."""
+    prior = _Z_95**2 / rows
+    centre = (rate + prior / 2) / (1 + prior)
+    reach = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
+    return max(0.0, centre - reach), min(1.0, centre + reach)

@@ -1,0 +1,66 @@
+"""Make probabilities mean what they say, on rows that the network was not trained on."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from textcnn_model.training.loss import negative_log_likelihood
+
+_LEAST_POSITIVES = 10
+_LOWEST_THRESHOLD = 0.05
+
+
+def calibrate(head: nn.Linear, logits: Tensor, targets: Tensor, shares: Tensor, multi_label: bool) -> float:
+    """Fold a temperature into `head`, and return it.
+
+    A second number shifts each class by a multiple of the log of its share of the training rows, since a network
+    misjudges how rare its rare classes are. For several labels a row, a third shifts them all.
+    """
+    # Platt's smoothing: a few rows that are all right do not show that the model is never wrong.
+    doubt = 2 / (len(logits) + 2) / (targets.shape[1] if multi_label else 1)
+    targets = (1 - doubt) * targets + doubt / (2 if multi_label else targets.shape[1])
+    rarity = shares.log() - shares.log().mean()
+    numbers = torch.zeros(3, requires_grad=True)
+    optimizer = torch.optim.LBFGS([numbers], max_iter=100, line_search_fn="strong_wolfe")
+
+    def scale_and_shift() -> tuple[Tensor, Tensor]:
+        return numbers[0].exp(), numbers[1] * rarity + numbers[2] * multi_label
+
+    def objective() -> Tensor:
+        optimizer.zero_grad()
+        scale, shift = scale_and_shift()
+        # The penalty, worth about one row, holds back a fit to very few of them.
+        loss = negative_log_likelihood(logits * scale + shift, targets, multi_label) + numbers.square().sum() / len(
+            logits
+        )
+        torch.autograd.backward(loss)
+        return loss
+
+    optimizer.step(objective)  # type: ignore[no-untyped-call]
+    with torch.no_grad():
+        scale, shift = scale_and_shift()
+        head.weight.mul_(scale)
+        head.bias.mul_(scale).add_(shift)
+    return 1 / float(scale.item())
+
+
+def label_thresholds(probabilities: NDArray[np.float32], actual: NDArray[np.bool_]) -> tuple[float, ...]:
+    """The probability from which each label applies.
+
+    With calibrated probabilities, F1 peaks at a threshold of half that peak (Lipton et al., 2014), which is steadier
+    than the threshold that happened to do best. A label with few rows takes the one for all labels together.
+    """
+    if not actual.any():
+        return (0.5,) * int(actual.shape[1])
+    overall = _best_f1(probabilities.ravel(), actual.ravel())
+    peaks = [
+        _best_f1(scores, truth) if truth.sum() >= _LEAST_POSITIVES else overall
+        for scores, truth in zip(probabilities.T, actual.T, strict=True)
+    ]
+    return tuple(round(min(max(peak / 2, _LOWEST_THRESHOLD), 0.5), 4) for peak in peaks)
+
+
+def _best_f1(scores: NDArray[np.float32], truth: NDArray[np.bool_]) -> float:
+    hits = truth[np.argsort(-scores)].cumsum()
+    return float((2 * hits / (np.arange(1, len(truth) + 1) + truth.sum())).max())

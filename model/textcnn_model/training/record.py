@@ -1,0 +1,41 @@
+"""The parts of a training record that describe data."""
+
+import hashlib
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from textcnn_model.config import Distribution, Histogram, TokenRates
+from textcnn_model.data.example import Example
+from textcnn_model.encoder import TokenIds
+from textcnn_model.evaluation.outcomes import Outcomes
+from textcnn_model.evaluation.scores import CONFIDENCE_EDGES
+from textcnn_model.training.vocabulary.tokenizer import UNKNOWN_ID
+
+_LENGTH_EDGES = tuple(2.0**power for power in range(15))
+
+
+def fingerprint(examples: Sequence[Example]) -> str:
+    """The same for the same rows, in any order and any file format."""
+    rows = sorted((example.text, sorted(example.labels)) for example in examples)
+    return hashlib.sha256(msgspec.json.encode(rows)).hexdigest()
+
+
+def token_rates(token_ids: Sequence[TokenIds], truncated: Sequence[bool]) -> TokenRates:
+    tokens = np.concatenate(token_ids)
+    return TokenRates(float(np.sum(tokens == UNKNOWN_ID) / max(len(tokens), 1)), sum(truncated) / len(truncated))
+
+
+def distribution(outcomes: Outcomes, top_probabilities: ArrayLike, token_ids: Sequence[TokenIds]) -> Distribution:
+    return Distribution(
+        predicted_labels=dict(zip(outcomes.labels, outcomes.predicted.sum(axis=0).tolist(), strict=True)),
+        confidence=_histogram(top_probabilities, CONFIDENCE_EDGES),
+        tokens=_histogram([len(ids) for ids in token_ids], _LENGTH_EDGES),
+    )
+
+
+def _histogram(values: ArrayLike, edges: tuple[float, ...]) -> Histogram:
+    counts = np.bincount(np.digitize(np.asarray(values), edges), minlength=len(edges) + 1)
+    return Histogram(edges, tuple(counts.tolist()))

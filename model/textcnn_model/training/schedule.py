@@ -1,0 +1,69 @@
+"""How long and how hard to train. One rule for every file, from the number and length of its texts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+_ORDINARY_ROWS = 10_000
+_ORDINARY_TOKENS = 30
+_TOKENS_PER_BATCH = 10_000
+_USUAL_EPOCHS = 14
+_LEAST_EPOCHS = 3
+_LEAST_STEPS = 600
+_MOST_EPOCHS = 200
+_WARM_UP_SHARE = 0.1
+_BATCHES_SORTED_TOGETHER = 8
+
+
+@dataclass(frozen=True)
+class Schedule:
+    lengths: NDArray[np.int64]
+    batch_size: int
+    epochs: int
+    token_dropout: float
+    embedding_dropout: float
+    nudge: float  # The adversarial step for each text, as a share of a token vector's length.
+    embedding_learning_rate: float
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * math.ceil(len(self.lengths) / self.batch_size)
+
+    def pace(self, step: int) -> float:
+        """The share of the full learning rate: up in a line, then down in a line."""
+        rising = (step + 1) / (_WARM_UP_SHARE * self.steps)
+        falling = (self.steps - step) / ((1 - _WARM_UP_SHARE) * self.steps)
+        return min(rising, falling, 1)
+
+    def batches(self) -> Iterator[list[int]]:
+        """Shuffled batches of texts of similar length."""
+        pools = np.arange(len(self.lengths)) // (_BATCHES_SORTED_TOGETHER * self.batch_size)
+        for _ in range(self.epochs):
+            shuffled = torch.randperm(len(self.lengths)).numpy()
+            order = shuffled[np.lexsort((self.lengths[shuffled], pools))]
+            for batch in torch.randperm(math.ceil(len(order) / self.batch_size)).tolist():
+                yield order[batch * self.batch_size : (batch + 1) * self.batch_size].tolist()
+
+
+def plan_schedule(lengths: Sequence[int], epochs: int | None, pretrained: bool = True) -> Schedule:
+    rows, mean_length = len(lengths), max(float(np.mean(lengths)), 1)
+    # More rows need fewer passes and less noise against overfitting, and can take larger steps.
+    plenty = max(rows / _ORDINARY_ROWS, 1)
+    calm = min(plenty**0.3, 3)
+    # A long text has many clues. Hiding whole tokens, in place of other noise, teaches more than the loudest few.
+    wordiness = float(np.clip(mean_length / _ORDINARY_TOKENS, 1, 30))
+    batch_size = int(np.clip(min(64 * plenty**0.5, _TOKENS_PER_BATCH / mean_length), 16, 256))
+    for_enough_steps = min(_LEAST_STEPS / math.ceil(rows / batch_size), _MOST_EPOCHS)
+    return Schedule(
+        lengths=np.array(lengths),
+        batch_size=batch_size,
+        epochs=epochs or math.ceil(max(_USUAL_EPOCHS / plenty**0.5, for_enough_steps, _LEAST_EPOCHS)),
+        token_dropout=0.05 * wordiness**0.57 / calm,
+        embedding_dropout=0.3 / wordiness**0.27 / calm,
+        nudge=0.2 / wordiness**0.2 / calm,
+        embedding_learning_rate=(8e-4 if pretrained else 4e-3) * calm,
+    )

@@ -1,0 +1,1 @@
+"""Choose a model's tokens, and give each a starting vector."""

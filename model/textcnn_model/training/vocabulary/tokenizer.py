@@ -1,0 +1,104 @@
+"""Our one family of tokenizers. Any pretrained vocabulary is translated into it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+from textcnn_model.training.recipe import TokenizerKind
+
+PAD, UNKNOWN = "[PAD]", "[UNK]"  # Plain entries, not special tokens: typed in a text, they are just text.
+UNKNOWN_ID = 1
+CONTINUES = "##"
+
+# Thai and Lao, Myanmar, Khmer, kana, and Chinese: scripts written without spaces.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+_SYMBOLS = r"\p{S}\x{FE0F}"  # Emoji among them.
+_STRAIGHT_QUOTES = {"[‘’]": "'", "[“”]": '"'}
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How texts are cut up.
+
+    With `unspaced`, pieces are matched inside runs of Chinese, Thai and the like, and a piece is the same token
+    wherever in a word it stands. Otherwise those scripts go a character at a time.
+    """
+
+    kind: TokenizerKind = "subword"
+    unspaced: bool = False
+
+    @property
+    def prefix(self) -> str:
+        """What marks a token that continues a word."""
+        return CONTINUES if self.kind == "subword" and not self.unspaced else ""
+
+    def letters(self, characters: Iterable[str]) -> list[str]:
+        """The tokens that spell any word made of these characters."""
+        alone = list(characters)
+        return [*alone, *(self.prefix + character for character in alone if _joins_words(character))]
+
+    def can_produce(self, text: str) -> bool:
+        """Whether a text could come out as one token, rather than always being cut."""
+        if len(text) == 1:
+            return unicodedata.category(text)[0] not in "CZ"
+        return bool(text) and all(_joins_words(each) or (self.unspaced and is_unspaced(each)) for each in text)
+
+    def tokenizer(self, tokens: Iterable[str]) -> Tokenizer:
+        vocabulary = {token: index for index, token in enumerate(dict.fromkeys([PAD, UNKNOWN, *tokens]))}
+        # Accents stay: stripping them would also strip the vowels from Hindi and Thai.
+        tidying = [
+            normalizers.NFKC(),
+            normalizers.BertNormalizer(handle_chinese_chars=False, strip_accents=False),
+            *(normalizers.Replace(Regex(curly), straight) for curly, straight in _STRAIGHT_QUOTES.items()),
+        ]
+        alone = _SYMBOLS if self.unspaced else _SYMBOLS + _UNSPACED
+        if self.kind == "subword":
+            tokenizer = Tokenizer(models.WordPiece(vocabulary, continuing_subword_prefix=self.prefix))
+            # WordPiece gives up on a whole word over one letter that it lacks, so such a letter stands alone too.
+            known = "".join(rf"\x{{{ord(token):X}}}" for token in vocabulary if len(token) == 1)
+            alone += rf"[^\s{known}]"
+        else:
+            tokenizer = Tokenizer(models.WordLevel(vocabulary, UNKNOWN))
+        if self.kind == "char":
+            tokenizer.normalizer = normalizers.Sequence([*tidying, normalizers.Strip()])
+            tokenizer.pre_tokenizer = pre_tokenizers.FixedLength(1)
+        else:
+            tokenizer.normalizer = normalizers.Sequence(tidying)
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+                [pre_tokenizers.Split(Regex(f"[{alone}]")), pre_tokenizers.BertPreTokenizer()]
+            )
+        return tokenizer
+
+
+def count_words(texts: Sequence[str]) -> Counter[str]:
+    """Words as a tokenizer sees them. It will not show them, so it spells them out, and we join them up."""
+    chunks = Counter(chunk for text in texts for chunk in text.split())
+    alphabet = sorted({"'", '"'}.union(*map(fold, chunks)) - {" "})
+    scheme = Scheme()
+    speller = scheme.tokenizer(scheme.letters(alphabet)).compile()
+    words: Counter[str] = Counter()
+    for chunk, count in chunks.items():
+        for word in " ".join(speller.tokenize(chunk)).replace(f" {CONTINUES}", "").split():
+            words[word] += count
+    del words[UNKNOWN]
+    return words
+
+
+def fold(text: str) -> str:
+    """Close to what a tokenizer does to a text before it cuts it up."""
+    return "".join(map(str.lower, unicodedata.normalize("NFKC", text)))
+
+
+@cache
+def is_unspaced(character: str) -> bool:
+    return re.match(f"[{_UNSPACED}]", character) is not None
+
+
+@cache
+def _joins_words(character: str) -> bool:
+    return unicodedata.category(character)[0] not in "CPSZ" and not is_unspaced(character)
