@@ -62,6 +62,11 @@ SAME_AS_CLEAN = {
     "fasttext.train": "".join(f"__label__{label} {text}\n" for text, label in CLEAN),
     "tabs.txt": "".join(f"{text}\t{label}\n" for text, label in CLEAN),
     "commas.txt": CSV,
+    "quoted-header.txt": 'Tickets\n"text","label"\n' + BODY,
+    "title-with-a-usual-name.csv": "Category,Support tickets\n" + CSV,
+    "joined-with-boms.csv": "\ufeff" + CSV.replace("fine", "\ufefftext,label\nfine"),
+    "nan.jsonl": JSON_LINES.replace("}", ', "score": NaN}'),
+    "side-note.xlsx": workbook(data=[*SHEET[:-1], ["bad", "007", None, "check this"]]),
     "clean.csv": CSV,
     "zipped.CSV.gz": gzip.compress(CSV.encode()),
     "bom.csv": "\ufeff" + CSV,
@@ -144,7 +149,7 @@ def test_plain_lines_are_texts_whatever_they_hold(tmp_path):
     "files",
     [
         {"NA/1.txt": "good\n", "NA/2.txt": "fine", "007/1.txt": "bad", "007/.DS_Store": "", "README": "Hello"},
-        {"NA.txt": "good\n\nfine\n", "007.txt": "bad\n"},
+        {"NA.txt": "good\n\nfine\n", "007.txt": "bad\n", "README.txt": "Hello"},
     ],
 )
 def test_a_folder_is_read_by_class(tmp_path, files):
@@ -182,6 +187,42 @@ def test_a_row_may_have_several_labels(read, name, content, layout):
 def test_rows_that_were_probably_meant_otherwise_are_reported(read, caplog, rows, note):
     read("a.csv", "text,label\nx,a\ny,b\n" + rows)
     assert note in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ('text|label|year\n"opens|a|2020\ncloses"|b|2020\nx|a|2020\n', "line 2 seems to hold other rows"),
+        ("label,text,\na,one, two\nb,three,\n", "past the last named column on line 2"),
+        ("Nachricht,Spam\nx,Spam\ny,Ham\nz,Ham\n", "Line 1 is read as data"),
+    ],
+)
+def test_a_reading_that_could_be_wrong_is_never_silent(read, caplog, content, note):
+    read("a.csv", content)
+    assert note in caplog.text
+
+
+def test_a_quoted_tsv_cell_may_hold_tabs_and_line_breaks(read):
+    content = 'label\ttext\na\t"Error\n\tat one\nat two"\nb\t"say ""hi"""\n'
+    assert read("a.tsv", content) == [("Error\n\tat one\nat two", "a"), ('say "hi"', "b")]
+
+
+def test_a_comma_in_every_text_does_not_make_it_the_separator(read):
+    rows = [(f"Hallo, Paket {number}", "ab"[number % 2]) for number in range(6)]
+    assert read("a.csv", "".join(f"{label};{text}\n" for text, label in rows)) == rows
+
+
+def test_a_first_text_that_looks_like_a_column_name_is_data(read):
+    assert len(read("a.csv", "feedback,a\nx,b\ny,a\nz,b\n")) == 4
+
+
+def test_the_numbers_that_pandas_gives_columns_are_a_header(read):
+    assert read("a.csv", "0,1\nx,1\ny,0\n", text_column="0", label_column="1") == [("x", "1"), ("y", "0")]
+
+
+def test_an_empty_list_is_an_answer_only_for_a_multi_label_model(tmp_path):
+    (tmp_path / "a.json").write_text('[{"text": "x", "labels": ["a"]}, {"text": "y", "labels": []}]')
+    assert [len(read_examples(tmp_path / "a.json", Layout(), each)) for each in (False, True)] == [1, 2]
 
 
 def test_labels_that_look_alike_are_reported_by_name_and_line(read, caplog):

@@ -99,6 +99,12 @@ def test_a_single_class_is_refused_by_name_and_line():
         train(examples_of([("a", "spam"), ("b", "spam")]))
 
 
+@pytest.mark.parametrize(("labels", "cause"), [(("BUG",), "none of the labels 'BUG'"), (("bug", "billing"), "several")])
+def test_a_dev_file_that_does_not_fit_is_refused_before_any_work(labels, cause):
+    with pytest.raises(DataError, match=cause):
+        train_model(read_examples(TICKETS, Layout()), Recipe(embeddings="missing.vec"), examples_of([("x", labels)]))
+
+
 def test_a_column_of_ids_is_not_taken_for_labels():
     with pytest.raises(DataError, match="--label-column"):
         train(examples_of(("text", str(number)) for number in range(500)))

@@ -3,7 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +13,7 @@ from textcnn_model.data.lines import read_lines
 from textcnn_model.data.table import Row, Table
 from textcnn_model.errors import DataError
 
-_DELIMITERS = "\t,;|"  # In order of preference: texts hold commas far more often than tabs.
+_DELIMITERS = "\t;|,"  # In order of preference: it is commas that texts hold most often.
 _SAMPLE_LINES = 200
 
 csv.field_size_limit(2**31 - 1)  # The default refuses a cell over 128 KB.
@@ -22,8 +22,8 @@ csv.field_size_limit(2**31 - 1)  # The default refuses a cell over 128 KB.
 def read_delimited(path: Path, layout: Layout) -> Table:
     sample = list(islice(read_lines(path, layout.encoding), _SAMPLE_LINES))
     delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(sample, candidate, layout))
-    quoted = delimiter != "\t" or _tabs_are_quoted(read_lines(path, layout.encoding))
-    return table_from_grid(_rows(read_lines(path, layout.encoding), delimiter, quoted=quoted), layout)
+    quoted = delimiter != "\t" or _tabs_are_quoted(path, layout)
+    return table_from_grid(_rows(read_lines(path, layout.encoding), delimiter, quoted=quoted), layout, delimited=True)
 
 
 def _rows(lines: Iterable[str], delimiter: str, *, quoted: bool = True, strict: bool = True) -> Iterator[Row]:
@@ -51,13 +51,21 @@ def _fitness(sample: list[str], delimiter: str, layout: Layout) -> tuple[bool, i
     return header is not None, max(widths.values(), default=0)
 
 
-def _tabs_are_quoted(lines: Iterable[str]) -> bool:
+def _tabs_are_quoted(path: Path, layout: Layout) -> bool:
     """Spreadsheets quote the cells of a TSV file, and scripts do not: in theirs a quote mark is just text.
 
-    Read as quoted, such a file either breaks or has whole rows, tabs and line ends included, inside a cell.
+    Read as quoted, a script's file either breaks or has whole rows inside a cell, though each line is a row as it is.
     """
     try:
-        cells = (str(cell) for row in _rows(lines, "\t") for cell in row.cells)
-        return not any("\t" in cell and ("\n" in cell or "\r" in cell) for cell in cells)
+        cells = [
+            str(cell)
+            for row in _rows(read_lines(path, layout.encoding), "\t")
+            for cell in row.cells
+            if "\t" in str(cell)
+        ]
     except DataError:
         return False
+    if not any("\n" in cell or "\r" in cell for cell in cells):
+        return True
+    below_titles = dropwhile(lambda line: "\t" not in line, read_lines(path, layout.encoding))
+    return len({line.count("\t") for line in below_titles if line.strip()}) > 1

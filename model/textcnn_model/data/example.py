@@ -14,3 +14,7 @@ class Example(NamedTuple):
 
 def where(examples: Iterable[Example]) -> str:
     return describe([example.place for example in examples])
+
+
+def is_multi_label(examples: Iterable[Example]) -> bool:
+    return any(len(example.labels) > 1 for example in examples)

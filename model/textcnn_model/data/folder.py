@@ -32,6 +32,9 @@ def _file_rows(folder: Path, layout: Layout) -> Iterator[Row]:
 def _line_rows(folder: Path, layout: Layout) -> Iterator[Row]:
     for file in _entries(folder):
         name = plain_name(file)
+        if name.stem.lower() in ("readme", "license", "licence"):
+            yield Row(file.name, ["", None])
+            continue
         if name.suffix.lower() != ".txt":
             raise DataError(f"{file.name} is neither a class's folder nor a class's .txt file; name one data file")
         for number, line in enumerate(_lines(file, file.name, layout), start=1):

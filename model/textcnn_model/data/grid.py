@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from textcnn_model.data.columns import LABEL, TEXT
 from textcnn_model.data.layout import Layout
-from textcnn_model.data.table import Row, Table, as_string, peek
+from textcnn_model.data.table import Place, Row, Table, as_string, describe, peek
 from textcnn_model.errors import DataError, listing
 
 logger = logging.getLogger(__name__)
@@ -13,7 +13,8 @@ logger = logging.getLogger(__name__)
 _MOST_TITLE_ROWS = 10
 
 
-def table_from_grid(rows: Iterator[Row], layout: Layout) -> Table:
+def table_from_grid(rows: Iterator[Row], layout: Layout, *, delimited: bool) -> Table:
+    """In a `delimited` file, unlike a sheet, an extra cell may be the rest of a text."""
     sample, rows = peek(row for row in rows if not is_blank(row))
     if not sample:
         raise DataError("the file is empty")
@@ -27,9 +28,12 @@ def table_from_grid(rows: Iterator[Row], layout: Layout) -> Table:
         logger.warning("Line %s is read as a title, not as data: %s", title.place, listing(_filled(title)))
     if has_header:
         header = next(rows)
-        return Table(_strings(header), _fit(rows, len(header.cells), header.cells))
+        return Table(_strings(header), _fit(rows, len(header.cells), delimited, header))
     columns = _name_columns(sample[start:], layout)
-    return Table(columns, _fit(rows, len(columns)))
+    if layout.header is None:
+        first = ", ".join(f"{name}: {cell[:40]!r}" for name, cell in zip(columns, _strings(sample[start]), strict=True))
+        logger.warning("Line %s is read as data (%s); if it is a header, pass --header", sample[start].place, first)
+    return Table(columns, _fit(rows, len(columns), delimited))
 
 
 def is_blank(row: Row) -> bool:
@@ -37,19 +41,19 @@ def is_blank(row: Row) -> bool:
 
 
 def find_header(sample: Sequence[Row], layout: Layout) -> int | None:
-    """The index of the first row that names a text or a label column."""
-    if layout.header is False:
+    """The index of the first row that names both columns or, failing that, of a first row that names one."""
+    if layout.header is False or not sample:
         return None
-    for index, row in enumerate(sample[: _MOST_TITLE_ROWS + 1]):
-        cells = _strings(row)
-        texts, labels = TEXT.matches(cells, layout.text_column), LABEL.matches(cells, layout.label_column)
+    candidates = [_strings(row) for row in sample[: _MOST_TITLE_ROWS + 1]]
+    named = [(TEXT.matches(each, layout.text_column), LABEL.matches(each, layout.label_column)) for each in candidates]
+    for index, (texts, labels) in enumerate(named):
         if texts and labels:
             return index
-        # One name alone could be data, as in a file with no header whose first label is "question".
-        named = texts or labels
-        if named and index == _skip_titles(sample) and not _recurs(sample[index:], named[0]):
-            return index
-    return None
+    # One name alone could be data, as in a file with no header whose first text or label is "question".
+    first = _skip_titles(sample)
+    is_data = any(_recurs(sample[first:], column) for column in range(len(candidates[first])))
+    by_name = any(column and not column.isdecimal() for column in (layout.text_column, layout.label_column))
+    return first if any(named[first]) and (by_name or not is_data) else None
 
 
 def _skip_titles(sample: Sequence[Row]) -> int:
@@ -61,13 +65,16 @@ def _has_header(sample: Sequence[Row], layout: Layout) -> bool:
     """Whether a first row with no familiar name in it is a header. A label comes again; a name does not."""
     if layout.header is not None:
         return layout.header
-    if any(_recurs(sample, column) for column in range(len(sample[0].cells))):
+    cells = _strings(sample[0])
+    numbered = cells[not cells[0] :]  # pandas numbers columns that have no names, and leaves its index's blank.
+    if len(numbered) > 1 and numbered == [str(number) for number in range(len(numbered))]:
+        return True
+    if any(_recurs(sample, column) for column in range(len(cells))):
         return False
     if layout.text_column is None or not layout.text_column.isdecimal():
         return True  # No column will be found, and that error lists these cells.
     raise DataError(
-        f"cannot tell whether line {sample[0].place} ({listing(_strings(sample[0]))}) is a header; "
-        "pass --header or --no-header"
+        f"cannot tell whether line {sample[0].place} ({listing(cells)}) is a header; pass --header or --no-header"
     )
 
 
@@ -81,19 +88,23 @@ def _name_columns(sample: Sequence[Row], layout: Layout) -> list[str]:
     return columns
 
 
-def _fit(rows: Iterator[Row], width: int, header: Sequence[object] = ()) -> Iterator[Row]:
+def _fit(rows: Iterator[Row], width: int, delimited: bool, header: Row | None = None) -> Iterator[Row]:
+    named = max((at for at, name in enumerate(_strings(header), start=1) if name), default=0) if header else width
+    strays: list[Place] = []
     for row in rows:
-        if row.cells == header:  # Files joined end to end.
+        if header and row.cells == header.cells:  # Files joined end to end.
             logger.warning("Line %s repeats the header, and is not read as data", row.place)
-        elif len(row.cells) == width:
-            yield row
-        elif is_blank(Row(row.place, row.cells[width:])):
-            yield Row(row.place, [*row.cells, *[None] * width][:width])
-        else:
-            raise DataError(
-                f"line {row.place} has {len(row.cells)} cells, and the lines before it have {width}; "
-                "put double quotes around a text that holds the separator"
-            )
+            continue
+        if len(row.cells) > named and not is_blank(Row(row.place, row.cells[named:])):
+            if delimited and not is_blank(Row(row.place, row.cells[width:])):
+                raise DataError(
+                    f"line {row.place} has {len(row.cells)} cells, and the lines before it have {width}; "
+                    "put double quotes around a text that holds the separator"
+                )
+            strays.append(row.place)
+        yield row if len(row.cells) == width else Row(row.place, [*row.cells, *[None] * width][:width])
+    if strays:
+        logger.warning("There are cells past the last named column on %s; check that no text is cut", describe(strays))
 
 
 def _recurs(sample: Sequence[Row], column: int) -> bool:

@@ -4,7 +4,7 @@ import unicodedata
 from pathlib import Path
 
 from textcnn_model.data.columns import LABEL, TEXT
-from textcnn_model.data.example import Example
+from textcnn_model.data.example import Example, is_multi_label
 from textcnn_model.data.formats import open_table
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.oddities import report_oddities
@@ -12,8 +12,11 @@ from textcnn_model.data.table import Place, Row, as_string, describe
 from textcnn_model.errors import DataError
 
 
-def read_examples(path: Path, layout: Layout) -> list[Example]:
-    """Every row that has a label. The others are reported, as is anything else that looks like a slip."""
+def read_examples(path: Path, layout: Layout, multi_label: bool = False) -> list[Example]:
+    """Every row that has a label. The others are reported, as is anything else that looks like a slip.
+
+    An empty list of labels is an answer too, if some row has several or the file is for a `multi_label` model.
+    """
     examples: list[Example] = []
     unlabelled: list[Place] = []
     with open_table(path, layout) as table:
@@ -31,7 +34,7 @@ def read_examples(path: Path, layout: Layout) -> list[Example]:
             raise DataError(f"no row has a label in column {table.columns[label_column]!r}")
         if not any(example.text.strip() for example in examples):
             raise DataError(f"no row has a text in column {table.columns[text_column]!r}")
-    if all(len(example.labels) <= 1 for example in examples):  # Only beside several does "none" count as an answer.
+    if not multi_label and not is_multi_label(examples):
         unlabelled += [example.place for example in examples if not example.labels]
         examples = [example for example in examples if example.labels]
     report_oddities(path, examples, unlabelled)

@@ -12,4 +12,4 @@ class Layout:
     label_separator: str | None = None
     sheet: str | None = None
     header: bool | None = None
-    encoding: str = "utf-8-sig"  # UTF-8, with or without a byte-order mark
+    encoding: str = "utf-8"

@@ -23,12 +23,12 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
     try:
         with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as file:
             for number, line in enumerate(file, start=1):  # noqa: B007
-                yield line
+                yield line.removeprefix("\ufeff")  # Files joined end to end have a byte-order mark each.
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):  # Files are decoded in chunks, ahead of the last line read.
             number += error.object[: error.start].count(b"\n")
         raise DataError(
-            f"line {number + 1} is not {encoding.removesuffix('-sig').upper()} text; name the file's encoding, "
+            f"line {number + 1} is not {encoding.upper()} text; name the file's encoding, "
             "such as --encoding cp1252 (Excel's CSV) or --encoding utf-16 (its Unicode text)"
         ) from error
     except LookupError as error:

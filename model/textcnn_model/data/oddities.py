@@ -13,7 +13,7 @@ from textcnn_model.data.table import Place, describe
 logger = logging.getLogger(__name__)
 
 _MOST_OF_A_KIND = 5
-_CELL_AT_A_LINE_BREAK = re.compile(r"[,;]([^,;\r\n]+)(?=[\r\n])|[\r\n]([^,;\r\n]+)(?=[,;])")
+_CELL_IN_A_TEXT = re.compile(r"(?<=[,;|\t])[^,;|\t\r\n]+|(?<=[\r\n])[^,;|\t\r\n]+(?=[,;|\t])")
 
 
 def report_oddities(path: Path, examples: Sequence[Example], unlabelled: Sequence[Place]) -> None:
@@ -62,7 +62,7 @@ def _swallowed_rows(examples: Sequence[Example], labels: Collection[str]) -> Ite
         for example in examples
         if isinstance(example.place, int)
         and ("\n" in example.text or "\r" in example.text)
-        and any((last or first).strip() in labels for last, first in _CELL_AT_A_LINE_BREAK.findall(example.text))
+        and any(cell.strip() in labels for cell in _CELL_IN_A_TEXT.findall(example.text))
     ]
     if suspects:
         yield f"the text on {where(suspects)} seems to hold other rows; look for a stray quote mark there"

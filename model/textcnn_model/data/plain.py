@@ -5,6 +5,7 @@ from pathlib import Path
 
 from textcnn_model.data.columns import LABEL, TEXT
 from textcnn_model.data.delimited import read_delimited
+from textcnn_model.data.grid import find_header
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import read_lines
 from textcnn_model.data.table import Row, Table, peek
@@ -23,7 +24,9 @@ def read_plain(path: Path, layout: Layout) -> Table:
             if line.strip()
         )
         return Table([TEXT.name, LABEL.name], rows)
-    has_header = any(TEXT.matches(re.split("[,;|]", line), layout.text_column) for line in filled[:1])
-    if not filled or has_header or 2 * sum("\t" in line for line in filled) > len(filled):
+    rows_of_cells = [re.split("[,;|]", line.replace('"', "")) for line in filled]
+    header = find_header([Row(0, cells) for cells in rows_of_cells], layout)
+    has_tabs = 2 * sum("\t" in line for line in filled) > len(filled)
+    if not filled or header is not None or has_tabs or layout.label_column:
         return read_delimited(path, layout)
     return Table([TEXT.name], (Row(number, [line]) for number, line in numbered))

@@ -1,4 +1,7 @@
-"""JSON and JSON Lines. Either is often saved under the other's name, so the content tells them apart."""
+"""JSON and JSON Lines. Either is often saved under the other's name, so the content tells them apart.
+
+Python's own parser reads them, as it names the line of a mistake and accepts the NaN that Python programs write.
+"""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +15,6 @@ from textcnn_model.data.table import Place, Row, Table, peek
 from textcnn_model.errors import DataError
 
 _Record = dict[str, object]
-_decode_record = msgspec.json.Decoder(_Record).decode
 
 
 def read_json(path: Path, layout: Layout) -> Table:
@@ -30,8 +32,8 @@ def _line_records(lines: Iterator[str]) -> Iterator[tuple[Place, _Record]]:
     for number, line in enumerate(lines, start=1):
         if line.strip():
             try:
-                yield number, _decode_record(line)
-            except (msgspec.DecodeError, RecursionError) as error:
+                yield number, msgspec.convert(json.loads(line), _Record)
+            except (ValueError, RecursionError) as error:
                 raise DataError(f"line {number} is not a JSON object on one line ({error})") from error
 
 
@@ -40,7 +42,7 @@ def _document_records(document: str) -> Iterator[tuple[Place, _Record]]:
         records = msgspec.convert(_unwrap(json.loads(document)), list[_Record])
     except msgspec.ValidationError as error:
         raise DataError(f"the JSON should be a list of objects, one for each row ({error})") from error
-    except (ValueError, RecursionError) as error:  # Python's parser is the one that names the line.
+    except (ValueError, RecursionError) as error:
         raise DataError(f"this is not valid JSON ({error})") from error
     return ((f"record {number}", record) for number, record in enumerate(records, start=1))
 

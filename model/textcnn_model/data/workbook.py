@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,9 +14,11 @@ from textcnn_model.data.lines import open_bytes
 from textcnn_model.data.table import Row, Table, peek
 from textcnn_model.errors import DataError, listing, one_line
 
+logger = logging.getLogger(__name__)
+
 
 def read_workbook(path: Path, layout: Layout) -> Table:
-    return table_from_grid(_rows_of_chosen_sheet(path, layout), layout)
+    return table_from_grid(_rows_of_chosen_sheet(path, layout), layout, delimited=False)
 
 
 def _rows_of_chosen_sheet(path: Path, layout: Layout) -> Iterator[Row]:
@@ -35,9 +38,13 @@ def _choose(sheets: list[Any], layout: Layout) -> Any:
     if layout.sheet is not None:
         candidates = [sheet for sheet in sheets if sheet.title.casefold() == layout.sheet.casefold()]
     else:
-        samples = {sheet: peek(_rows(sheet))[0] for sheet in sheets if sheet.sheet_state == "visible"}
-        with_data = [sheet for sheet, sample in samples.items() if sample] or sheets[:1]
-        candidates = [sheet for sheet in with_data if find_header(samples[sheet], layout) is not None] or with_data
+        samples = {sheet: sample for sheet in sheets if (sample := peek(_rows(sheet))[0])}
+        if not samples:
+            raise DataError("the file is empty")
+        visible = [sheet for sheet in samples if sheet.sheet_state == "visible"]
+        candidates = [sheet for sheet in visible if find_header(samples[sheet], layout) is not None] or visible
+        if len(candidates) == 1 < len(samples):
+            logger.warning("Only the sheet %r is read; --sheet chooses another", candidates[0].title)
     if len(candidates) != 1:
         raise DataError(f"choose one of the sheets {listing(sheet.title for sheet in sheets)} with --sheet")
     return candidates[0]

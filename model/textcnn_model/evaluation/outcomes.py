@@ -32,11 +32,10 @@ class Outcomes:
         label_thresholds: Sequence[float] | None,
     ) -> Self:
         """Only a multi-label model has `label_thresholds`."""
+        check_labels(examples, labels, multi_label=label_thresholds is not None)
         if label_thresholds is not None:
             predicted = probabilities >= np.array(label_thresholds)
             confidence = np.where(predicted, probabilities, 1 - probabilities).prod(axis=1)
-        elif several := [example for example in examples if len(example.labels) > 1]:
-            raise DataError(f"this model gives one label a text, and there are several on {where(several)}")
         else:
             predicted = probabilities.argmax(axis=1)[:, None] == np.arange(len(labels))
             confidence = probabilities.max(axis=1)
@@ -51,6 +50,18 @@ class Outcomes:
         return np.asarray((self.actual == self.predicted).all(axis=1))
 
 
+def check_labels(examples: Sequence[Example], labels: Sequence[str], multi_label: bool) -> None:
+    """Refuse rows that a model with these labels cannot be measured on."""
+    if not multi_label and (several := [example for example in examples if len(example.labels) > 1]):
+        raise DataError(f"the model gives one label a text, and there are several on {where(several)}")
+    labelled = [example for example in examples if example.labels]
+    present = sorted({label for example in labelled for label in example.labels})
+    if present and set(labels).isdisjoint(present):
+        raise DataError(
+            f"none of the labels {listing(present, 5)} ({where(labelled)}) is one of the model's {listing(labels, 5)}"
+        )
+
+
 def label_matrix(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[np.bool_]:
     """[rows, labels], true where a row has that label."""
     columns = {label: column for column, label in enumerate(labels)}
@@ -63,10 +74,7 @@ def label_matrix(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[
 
 
 def _unseen_labels(examples: Sequence[Example], labels: Sequence[str]) -> list[str]:
-    present = {label for example in examples for label in example.labels}
-    unseen = present.difference(labels)
-    if unseen == present and len(unseen) > len(labels):  # A wrong column, with perhaps a label for every row.
-        raise DataError(f"none of the labels {listing(sorted(unseen), 3)} is one of the model's {listing(labels, 3)}")
+    unseen = {label for example in examples for label in example.labels}.difference(labels)
     if unseen:
         rows = where(example for example in examples if not unseen.isdisjoint(example.labels))
         logger.warning("Labels never seen in training count as mistakes: %s, on %s", listing(sorted(unseen)), rows)

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from textcnn_model.batching import pad, plan_calls
 from textcnn_model.config import Architecture, Config, Device, TextRules, TrainingRecord
 from textcnn_model.cpus import cpu_allowance
-from textcnn_model.data.example import Example, where
+from textcnn_model.data.example import Example, is_multi_label, where
 from textcnn_model.encoder import Encoder, TokenIds
 from textcnn_model.errors import DataError, DeviceError, listing
-from textcnn_model.evaluation.outcomes import Outcomes, label_matrix
+from textcnn_model.evaluation.outcomes import Outcomes, check_labels, label_matrix
 from textcnn_model.evaluation.scores import overall_scores
 from textcnn_model.training.calibration import calibrate, label_thresholds
 from textcnn_model.training.fit import fit
@@ -38,8 +38,11 @@ def train_model(
 ) -> Model:
     """Validates on `dev`, or else on a part of `examples`."""
     labels = _labels_of(examples)
-    multi_label = any(len(example.labels) > 1 for example in (*examples, *(dev or ())))
+    multi_label = is_multi_label(examples)
+    if multi_label and recipe.balance_classes:
+        raise DataError("--balance-classes needs one label a row; with several, each label gets its own threshold")
     training, validation = split(examples) if dev is None else (examples, without_copies(dev, examples))
+    check_labels(validation, labels, multi_label)
     torch_device = _torch_device(device)
     torch.set_num_threads(min(cpu_allowance(), torch.get_num_threads()))
     torch.manual_seed(recipe.seed)
@@ -65,7 +68,7 @@ def train_model(
     if usable := np.flatnonzero(actual.any(axis=1) | multi_label).tolist():
         logits, truth = _logits(network, held_out_ids)[usable], torch.from_numpy(actual[usable]).float()
         temperature = calibrate(network.head.linear, logits, truth, loss.shares.cpu(), multi_label)
-    if recipe.balance_classes and not multi_label:  # By Bayes' rule, this makes every class equally likely beforehand.
+    if recipe.balance_classes:  # By Bayes' rule, this makes every class equally likely beforehand.
         network.head.linear.bias.detach().sub_(loss.shares.log().cpu())
     probabilities = _probabilities(network, held_out_ids)
     thresholds = label_thresholds(probabilities, actual) if multi_label else None

@@ -43,7 +43,7 @@ def layout(command: Command) -> Command:
     @click.option("--label-separator", metavar="TEXT", help="What stands between a row's labels, if it has several.")
     @click.option("--sheet", help="Only needed if several sheets of a workbook hold data.")
     @click.option("--header/--no-header", default=None, help="Only needed if the first row leaves it unclear.")
-    @click.option("--encoding", default=Layout.encoding, show_default="utf-8", help="Such as cp1252 or utf-16.")
+    @click.option("--encoding", default=Layout.encoding, help="Such as cp1252 or utf-16.")
     @wraps(command)
     def with_layout(**values: Any) -> None:
         fields = {name: values.pop(name) for name in Layout.__dataclass_fields__}

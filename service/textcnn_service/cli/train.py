@@ -11,7 +11,7 @@ import click
 
 from textcnn_model.bundle import Destination
 from textcnn_model.config import Config, Device, Graph
-from textcnn_model.data.example import Example
+from textcnn_model.data.example import Example, is_multi_label
 from textcnn_model.data.labelled import read_examples
 from textcnn_model.data.layout import Layout
 from textcnn_model.training.recipe import DEFAULT_EMBEDDING_DIM, Recipe, TokenizerKind, Variant
@@ -82,7 +82,7 @@ def train(
     options.require_train_extra()
     destination = Destination(out, overwrite=overwrite)
     examples = read_examples(file, layout)
-    dev_examples = read_examples(dev, layout) if dev else None
+    dev_examples = read_examples(dev, layout, is_multi_label(examples)) if dev else None
 
     from textcnn_export.bundling import write_bundle
     from textcnn_model.training.pipeline import train_model
@@ -100,7 +100,8 @@ def train(
 def _account(config: Config, examples: Sequence[Example]) -> None:
     record = config.training
     assert record is not None
-    click.echo(f"Trained on {record.rows:,} rows with {len(config.labels)} labels.")
+    several = ", several to a row" * config.architecture.multi_label
+    click.echo(f"Trained on {record.rows:,} rows with {len(config.labels)} labels{several}.")
     click.echo(
         f"{record.token_rates.unknown:.2%} of tokens are unknown, and {record.token_rates.truncated:.2%} of texts "
         f"are truncated at {config.text_rules.max_tokens:,} tokens."
