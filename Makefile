@@ -19,6 +19,7 @@ lint: .venv/installed
 # DATA is a folder of data sets, laid out as docs/benchmarks.md describes.
 benchmark: .venv/installed
 	.venv/bin/python -m benchmarks.speed $(DATA)
+	.venv/bin/python -m benchmarks.training $(DATA)
 
 accuracy: .venv/installed
 	.venv/bin/python $(INSTALL) --editable '.[benchmark]'

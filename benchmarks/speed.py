@@ -16,7 +16,7 @@ from benchmarks.load import CORES, serving, write_bodies
 from benchmarks.workload import Workload, build_workload
 from textcnn_model import Classifier
 
-_ROUNDS = 5
+ROUNDS = 5
 _BULK = 64
 
 
@@ -48,7 +48,7 @@ def in_process(workload: Workload) -> Iterator[str]:
         baseline = max(candidates, key=lambda each: texts_per_second(each.predict_proba, texts[:2048], per_call))
         rates = [
             [texts_per_second(model.predict_proba, texts, per_call) for model in (ours, baseline)]
-            for _ in range(_ROUNDS)
+            for _ in range(ROUNDS)
         ]
         our_rate, baseline_rate = np.median(rates, axis=0)
         yield row(f"`predict_proba`, {name} (texts/s)", our_rate, baseline_rate, target)
@@ -65,7 +65,7 @@ def over_http(workload: Workload, folder: Path, seconds: int) -> Iterator[str]:
 
         def compare(bodies: Path, connections: int) -> Callable[[str], tuple[float, float]]:
             """The servers take turns, so that a noisy neighbour slows both."""
-            runs = [[each.load(bodies, connections, seconds) for each in (ours, baseline)] for _ in range(_ROUNDS)]
+            runs = [[each.load(bodies, connections, seconds) for each in (ours, baseline)] for _ in range(ROUNDS)]
             return lambda field: (
                 median(getattr(run[0], field) for run in runs),
                 median(getattr(run[1], field) for run in runs),
