@@ -36,7 +36,7 @@ def fit(network: TextCNN, token_ids: Sequence[TokenIds], loss: Loss, schedule: S
     network.train()
     batches = tqdm(schedule.batches(), "Training", schedule.steps, unit="batch", leave=False, disable=None)
     for step, batch in enumerate(batches):
-        tokens, slots = _noisy_batch([token_ids[index] for index in batch], schedule.token_dropout, table.device)
+        tokens, slots = _noisy_batch([token_ids[index] for index in batch], schedule, table.device)
         vectors = table[tokens].requires_grad_()
         kept = (torch.rand_like(vectors) >= schedule.embedding_dropout) / (1 - schedule.embedding_dropout)
         kept[0] = 0  # The pad's row never moves.
@@ -73,11 +73,11 @@ class _RowOptimizer:
         self._table.index_add_(0, rows, gradient / scale[:, None], alpha=-learning_rate)
 
 
-def _noisy_batch(token_ids: Sequence[TokenIds], dropout: float, device: torch.device) -> tuple[Tensor, Tensor]:
+def _noisy_batch(token_ids: Sequence[TokenIds], schedule: Schedule, device: torch.device) -> tuple[Tensor, Tensor]:
     """With some tokens blanked out: a batch's distinct tokens, the pad first, and the batch as indices into them."""
     padded = pad(token_ids)
-    padded[torch.rand(padded.shape).numpy() < dropout] = PAD_ID
-    present = np.unique(padded)  # Others vanish everywhere at once, or a long text would still have their repeats.
-    padded[np.isin(padded, present[torch.rand(len(present)).numpy() < dropout])] = PAD_ID
+    padded[torch.rand(padded.shape).numpy() < schedule.token_dropout] = PAD_ID
+    present = np.unique(padded)
+    padded[np.isin(padded, present[torch.rand(len(present)).numpy() < schedule.vocabulary_dropout])] = PAD_ID
     tokens, slots = np.unique(np.append(padded, PAD_ID), return_inverse=True)
     return torch.from_numpy(tokens).to(device), torch.from_numpy(slots[:-1].reshape(padded.shape)).to(device)

@@ -24,7 +24,8 @@ class Schedule:
     lengths: NDArray[np.int64]
     batch_size: int
     epochs: int
-    token_dropout: float
+    token_dropout: float  # Hides a token in one place.
+    vocabulary_dropout: float  # Hides a token throughout a batch, repeats and all.
     embedding_dropout: float
     nudge: float  # The adversarial step for each text, as a share of a token vector's length.
     embedding_learning_rate: float
@@ -53,7 +54,7 @@ def plan_schedule(lengths: Sequence[int], epochs: int | None, pretrained: bool =
     rows, mean_length = len(lengths), max(float(np.mean(lengths)), 1)
     # More rows need fewer passes and less noise against overfitting, and can take larger steps.
     plenty = max(rows / _ORDINARY_ROWS, 1)
-    calm = min(plenty**0.3, 3)
+    calm, noise = min(plenty**0.3, 3), max(plenty**-0.7, 0.4)
     # A long text has many clues. Hiding whole tokens, in place of other noise, teaches more than the loudest few.
     wordiness = float(np.clip(mean_length / _ORDINARY_TOKENS, 1, 30))
     batch_size = int(np.clip(min(64 * plenty**0.5, _TOKENS_PER_BATCH / mean_length), 16, 256))
@@ -62,8 +63,9 @@ def plan_schedule(lengths: Sequence[int], epochs: int | None, pretrained: bool =
         lengths=np.array(lengths),
         batch_size=batch_size,
         epochs=epochs or math.ceil(max(_USUAL_EPOCHS / plenty**0.5, for_enough_steps, _LEAST_EPOCHS)),
-        token_dropout=0.05 * wordiness**0.57 / calm,
-        embedding_dropout=0.3 / wordiness**0.27 / calm,
+        token_dropout=0.05 * wordiness**0.25 * noise,
+        vocabulary_dropout=0.05 * wordiness**0.57 * noise,
+        embedding_dropout=0.3 / wordiness**0.27 * noise,
         nudge=0.2 / wordiness**0.2 / calm,
         embedding_learning_rate=(8e-4 if pretrained else 4e-3) * calm,
     )
