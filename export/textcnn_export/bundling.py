@@ -7,7 +7,7 @@ import safetensors.torch
 
 from textcnn_export.graph import export_graph
 from textcnn_export.parity import check_parity
-from textcnn_model.bundle import GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Bundle, Destination
+from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Bundle, Destination, damaged
 from textcnn_model.config import Graph
 from textcnn_model.errors import BundleError
 from textcnn_model.training.model import Model
@@ -36,5 +36,8 @@ def read_model(bundle: Bundle) -> Model:
         raise BundleError(f"{bundle.name} was saved without {WEIGHTS_FILE}, so it cannot be exported again")
     weights = safetensors.torch.load(bundle.read(WEIGHTS_FILE))
     network = TextCNN(len(weights["convolutions.embedding.weight"]), config.architecture, len(config.labels))
-    network.load_state_dict(weights)
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise damaged(bundle.folder / CONFIG_FILE, "it does not describe the weights") from error
     return Model(network, bundle.read(TOKENIZER_FILE).decode(), config)

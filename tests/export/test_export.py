@@ -64,3 +64,10 @@ def test_a_bundle_without_weights_serves_but_cannot_be_exported(bundle_copy, tmp
     assert invoke("export", bundle_copy, "--out", bundle_copy, "--overwrite", "--no-weights").exit_code == 0
     assert Classifier.load(bundle_copy).predict(["refund"])[0].label == "billing"
     assert "saved without weights.safetensors" in invoke("export", bundle_copy, "--out", tmp_path / "out").stderr
+
+
+def test_a_config_that_does_not_fit_the_weights_gives_a_one_line_error(bundle_copy, tmp_path):
+    config = bundle_copy / "config.json"
+    config.write_text(config.read_text().replace('"filters": 16', '"filters": 17'))
+    [line] = invoke("export", bundle_copy, "--out", tmp_path / "out").stderr.splitlines()
+    assert "config.json is damaged" in line
