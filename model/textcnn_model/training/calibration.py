@@ -31,9 +31,8 @@ def calibrate(head: nn.Linear, logits: Tensor, targets: Tensor, shares: Tensor, 
         optimizer.zero_grad()
         scale, shift = scale_and_shift()
         # The penalty, worth about one row, holds back a fit to very few of them.
-        loss = negative_log_likelihood(logits * scale + shift, targets, multi_label) + numbers.square().sum() / len(
-            logits
-        )
+        penalty = numbers.square().sum() / len(logits)
+        loss = negative_log_likelihood(logits * scale + shift, targets, multi_label) + penalty
         torch.autograd.backward(loss)
         return loss
 
@@ -58,7 +57,7 @@ def label_thresholds(probabilities: NDArray[np.float32], actual: NDArray[np.bool
         _best_f1(scores, truth) if truth.sum() >= _LEAST_POSITIVES else overall
         for scores, truth in zip(probabilities.T, actual.T, strict=True)
     ]
-    return tuple(round(min(max(peak / 2, _LOWEST_THRESHOLD), 0.5), 4) for peak in peaks)
+    return tuple(round(max(peak / 2, _LOWEST_THRESHOLD), 4) for peak in peaks)
 
 
 def _best_f1(scores: NDArray[np.float32], truth: NDArray[np.bool_]) -> float:

@@ -11,7 +11,7 @@ from textcnn_model.training.vocabulary.vectors import Vectors
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-# The English model has a whole token for nine in ten words of English prose, and about half of French or German.
+# The English model has a whole token for nine in ten words of English prose, and far fewer of other languages.
 _LEAST_ENGLISH_SHARE = 0.72
 _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
 
