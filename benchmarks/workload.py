@@ -8,15 +8,16 @@ import torch
 from tokenizers import Tokenizer, models
 
 from textcnn_export.bundling import write_bundle
+from textcnn_model.architecture.layers import Architecture, kim_layers
 from textcnn_model.bundle import Destination
-from textcnn_model.config import Architecture, Config, TextRules
+from textcnn_model.config import Config, TextRules
 from textcnn_model.data.labelled import read_examples
 from textcnn_model.data.layout import Layout
 from textcnn_model.training.model import Model
 from textcnn_model.training.network import TextCNN
 from textcnn_model.training.recipe import Recipe
 
-_KIM = Architecture(embedding_dim=300, kernels=(3, 4, 5), filters=100)
+_KIM = Architecture(embedding_dim=300, layers=kim_layers(kernels=(3, 4, 5), filters=100))
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def build_workload(texts_file: Path, folder: Path) -> Workload:
     torch.manual_seed(0)
     config = Config(labels=("negative", "positive"), text_rules=TextRules(Recipe.max_tokens), architecture=_KIM)
     model = Model(TextCNN(len(vocabulary), _KIM, len(config.labels)), tokenizer.to_str(), config)
+    model.network.embedding.weight.detach()[0] = 0  # The pad's row.
     workload = Workload(read_texts(texts_file), folder / "lookup", folder / "conv")
     write_bundle(model, Destination(workload.lookup), "lookup")
     write_bundle(model, Destination(workload.conv), "conv")

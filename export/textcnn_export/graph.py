@@ -1,59 +1,88 @@
-"""A PyTorch network to an ONNX graph: token ids in, probabilities out, at any batch size and length."""
+"""A PyTorch network to an ONNX graph: token ids in, probabilities out."""
 
-import copy
 import logging
 import warnings
+from typing import NamedTuple
 
+import onnx_ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
-from textcnn_export.lookup import Lookups
+from textcnn_export.lookup import end_id, with_lookups
+from textcnn_model.architecture.front import front_of, simplified
+from textcnn_model.architecture.padding import Padding
+from textcnn_model.architecture.tables import MAX_TABLE_BYTES, Table, plan_tables, table_bytes
 from textcnn_model.config import Graph
 from textcnn_model.session import INPUT_NAME, OUTPUT_NAME
 from textcnn_model.training.network import TextCNN
 
 logger = logging.getLogger(__name__)
 
-MAX_TABLE_BYTES = 512 * 2**20
 _OPSET = 20
+_EXAMPLE_MARGIN = 512  # The exporter takes any size of 1 in its example for a constant.
 
 
-def with_probabilities(network: TextCNN) -> nn.Module:
-    return nn.Sequential(network, network.squash).eval()
+class Exported(NamedTuple):
+    serialized: bytes
+    graph: Graph  # The kind that it turned out to be.
+    end_id: int | None = None
 
 
-def export_graph(network: TextCNN, graph: Graph) -> tuple[bytes, Graph]:
-    """The serialized graph, and the kind that it turned out to be."""
-    if graph == "lookup":
-        lookups = Lookups(network.convolutions)
-        if lookups.table_bytes <= MAX_TABLE_BYTES:
-            network = copy.deepcopy(network)
-            network.set_submodule("convolutions", lookups)
-        else:
-            graph = "conv"
-            logger.warning(
-                "Exporting the slower conv graph: lookup tables would take %d MB, and the limit is %d MB. "
-                "Fewer filters or narrower kernels would fit.",
-                lookups.table_bytes // 2**20,
-                MAX_TABLE_BYTES // 2**20,
-            )
-    return _serialize(with_probabilities(network)), graph
+def export_graph(network: TextCNN, padding: Padding, graph: Graph) -> Exported:
+    network = _simplified(network)
+    tables = _affordable_tables(network) if graph == "lookup" else []
+    if not tables:
+        return Exported(_export(nn.Sequential(network, network.squash), padding), "conv")
+    serialized = _export(nn.Sequential(with_lookups(network, tables), network.squash), padding)
+    stop_at_end = sum(len(table.convs) for table in tables if table.edges == "none")
+    if padding.settled or padding.side == "left" or stop_at_end < len(front_of(network.architecture).branches):
+        return Exported(serialized, "lookup")
+    return Exported(serialized, "lookup", end_id(network.embedding.num_embeddings))
 
 
-def _serialize(module: nn.Module) -> bytes:
+def serialize(model: onnx_ir.Model) -> bytes:
+    ClearMetadataAndDocStringPass()(model)  # Stack traces, with the exporting machine's paths in them.
+    serialized: bytes = onnx_ir.to_proto(model).SerializeToString()
+    return serialized
+
+
+def _simplified(network: TextCNN) -> TextCNN:
+    with torch.device("meta"):
+        simple = TextCNN(network.embedding.num_embeddings, simplified(network.architecture), len(network.output.bias))
+    simple.load_state_dict(dict(zip(simple.state_dict(), network.state_dict().values(), strict=True)), assign=True)
+    return simple
+
+
+def _affordable_tables(network: TextCNN) -> list[Table]:
+    tables = plan_tables(network.architecture)
+    size = table_bytes(tables, network.embedding.num_embeddings)
+    if not tables:
+        logger.info("Exporting the conv graph: lookups would not make this network's first layer faster")
+    elif size > MAX_TABLE_BYTES:
+        logger.warning(
+            "Exporting the slower conv graph: lookup tables would take %d MB, and the limit is %d MB. "
+            "Fewer filters or narrower kernels would fit.",
+            size // 2**20,
+            MAX_TABLE_BYTES // 2**20,
+        )
+        return []
+    return tables
+
+
+def _export(module: nn.Module, padding: Padding) -> bytes:
+    fixed = padding.shortest == padding.longest
+    example = torch.zeros((2, padding.shortest if fixed else 3 * padding.shortest + _EXAMPLE_MARGIN), dtype=torch.int64)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists torchvision operators that it lacks.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch's, about its own code
         program = torch.onnx.export(
-            module,
-            (torch.ones((2, 9), dtype=torch.int64),),
+            module.eval(),
+            (example,),
             input_names=[INPUT_NAME],
             output_names=[OUTPUT_NAME],
-            dynamic_shapes=({0: "batch", 1: "time"},),
+            dynamic_shapes=({0: "batch"} if fixed else {0: "batch", 1: "time"},),
             opset_version=_OPSET,
             verbose=False,
         )
     assert program is not None
-    ClearMetadataAndDocStringPass()(program.model)  # Stack traces, with this machine's paths in them.
-    serialized: bytes = program.model_proto.SerializeToString()
-    return serialized
+    return serialize(program.model)

@@ -1,35 +1,34 @@
 """Check that an exported graph computes what its network does."""
 
 import numpy as np
-import torch
 
-from textcnn_export.graph import with_probabilities
-from textcnn_model.encoder import PAD_ID
+from textcnn_export.graph import Exported
+from textcnn_model.architecture.padding import Padding
+from textcnn_model.batching import Batching
 from textcnn_model.errors import ExportError
 from textcnn_model.session import Session
 from textcnn_model.training.network import TextCNN
 
 TOLERANCE = 1e-5
-# (batch, length): no tokens, fewer than a kernel, ordinary and long.
-_SHAPES = ((1, 0), (1, 1), (3, 2), (1, 5), (64, 7), (16, 33), (2, 600))
+_LENGTHS = (*range(12), *[7] * 32, 33, 34, 35, 600)
 
 
-def check_parity(network: TextCNN, graph: bytes) -> float:
-    """The largest difference in a probability, which must be within `TOLERANCE`."""
-    session = Session(graph)
-    reference = with_probabilities(network)
+def check_parity(network: TextCNN, padding: Padding, exported: Exported) -> float:
+    """The largest difference in a probability, which must be within `TOLERANCE`.
+
+    PyTorch reads each text alone, and at its full fixed length if it has one. The graph is run as it is served.
+    """
     random = np.random.default_rng(0)
-    largest = 0.0
-    for batch, length in _SHAPES:
-        token_ids = random.integers(network.convolutions.embedding.num_embeddings, size=(batch, length))
-        token_ids[1::2, length // 2 :] = PAD_ID  # As in a batch of mixed lengths.
-        with torch.inference_mode():
-            expected = reference(torch.from_numpy(token_ids)).numpy()
-        difference = float(np.abs(session.run(token_ids) - expected).max())
-        if not difference <= TOLERANCE:  # Written so that NaN fails.
-            raise ExportError(
-                f"the graph differs from PyTorch by {difference:.1e} at batch size {batch} and length "
-                f"{length}, and the limit is {TOLERANCE:.0e}; nothing was written"
-            )
-        largest = max(largest, difference)
-    return largest
+    lengths = [*_LENGTHS, *range(padding.shortest - 1, padding.shortest + 8)]
+    texts = [random.integers(network.embedding.num_embeddings, size=length)[: padding.longest] for length in lengths]
+    plain = Batching(padding.in_full())
+    expected = np.concatenate([plain.run(network.probabilities, [text]) for text in texts])
+    session, served = Session(exported.serialized), Batching(padding, exported.end_id)
+    alone = np.concatenate([served.run(session.run, [text]) for text in texts])
+    differences = np.abs(np.stack([alone, served.run(session.run, texts)]) - expected).max(axis=(0, 2))
+    if not differences.max() <= TOLERANCE:  # Written so that NaN fails.
+        raise ExportError(
+            f"the graph differs from PyTorch by {differences.max():.1e} on a text of "
+            f"{len(texts[differences.argmax()])} tokens, and the limit is {TOLERANCE:.0e}; nothing was written"
+        )
+    return float(differences.max())

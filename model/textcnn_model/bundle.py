@@ -11,6 +11,7 @@ import msgspec
 
 from textcnn_model.config import FORMAT_VERSION, Config
 from textcnn_model.errors import BundleError
+from textcnn_model.migration import migrate_config
 from textcnn_model.swap import FolderSwap
 
 CONFIG_FILE = "config.json"
@@ -36,10 +37,11 @@ class Bundle:
         try:
             fields = msgspec.json.decode(_read(folder / CONFIG_FILE), type=dict[str, Any])
             _check_format(folder, fields.get("format_version"))
-            config = msgspec.convert(fields, Config)
+            config = msgspec.convert(migrate_config(fields), Config)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise damaged(folder / CONFIG_FILE, str(error)) from error
-        # The training record changes no prediction, so two runs with one seed share a version.
+        # The records change no prediction, so two runs with one seed share a version.
+        fields.pop("imported", None)
         content = msgspec.json.encode(fields | {"training": None}, order="sorted")
         return cls(name, folder, config, version=_checksum(content)[:12])
 
@@ -67,10 +69,10 @@ class Destination:
     def write(self, config: Config, files: Mapping[str, bytes]) -> None:
         """Put the bundle in place, whole or not at all."""
         checksums = {name: _checksum(content) for name, content in files.items()}
-        config_json = msgspec.json.encode(msgspec.structs.replace(config, checksums=checksums))
+        config = msgspec.structs.replace(config, format_version=FORMAT_VERSION, checksums=checksums)
         try:
             self._check_replaceable()  # Again: training takes minutes.
-            self._swap.replace({**files, CONFIG_FILE: msgspec.json.format(config_json) + b"\n"})
+            self._swap.replace({**files, CONFIG_FILE: msgspec.json.format(msgspec.json.encode(config)) + b"\n"})
         except OSError as error:
             raise self._unwritable(error) from error
 

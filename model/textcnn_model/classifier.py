@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_model.batching import pad, plan_calls, work_of
+from textcnn_model.batching import Batching, work_of
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, Bundle, damaged
 from textcnn_model.config import Device
 from textcnn_model.cpus import cpu_allowance
-from textcnn_model.encoder import Encoder
+from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
 from textcnn_model.session import Session
@@ -38,7 +38,8 @@ class Classifier:
         self.config = bundle.config
         self.labels = list(bundle.config.labels)
         self._threads = threads or cpu_allowance()
-        self._encoder = Encoder(bundle.read(TOKENIZER_FILE).decode(), bundle.config.text_rules)
+        self._encoder = Encoder(compile_tokenizer(bundle.read(TOKENIZER_FILE).decode()), bundle.config.text_rules)
+        self._batching = Batching.of(bundle.config)
         self._session = Session(bundle.read(GRAPH_FILE), device)
         self.provider = self._session.provider
         classes = self.predict_proba(["warm up"]).shape[1]
@@ -70,18 +71,11 @@ class Classifier:
 
     def _run_block(self, texts: list[str]) -> _Block:
         token_ids, truncated = self._encoder.encode(texts)
-        if len(texts) == 1:
-            probabilities = self._session.run(token_ids[0][None])
-        else:
-            calls = list(plan_calls(token_ids))
-            outputs = [self._session.run(pad([token_ids[index] for index in call])) for call in calls]
-            by_length = np.concatenate(outputs)
-            probabilities = np.empty_like(by_length)
-            probabilities[[index for call in calls for index in call]] = by_length
+        probabilities = self._batching.run(self._session.run, token_ids)
         return _Block(probabilities, [len(ids) for ids in token_ids], truncated)
 
     def _predictions(self, block: _Block, top_k: int | None) -> list[Prediction]:
-        labels = self.labels
+        labels, empty = self.labels, self._encoder.empty_length
         rounded = block.probabilities.astype(np.float64).round(_DECIMALS)
         if top_k is None:
             shown = [dict(zip(labels, row, strict=True)) for row in rounded.tolist()]
@@ -95,12 +89,12 @@ class Classifier:
         rows = zip(shown, block.token_counts, block.truncated, strict=True)
         if self.config.label_thresholds is not None:
             return [
-                Prediction(labels=applying, probabilities=each, abstained=tokens == 0, truncated=cut)
+                Prediction(labels=applying, probabilities=each, abstained=tokens == empty, truncated=cut)
                 for applying, (each, tokens, cut) in zip(self._applying(block.probabilities), rows, strict=True)
             ]
         winners = [labels[column] for column in block.probabilities.argmax(axis=1).tolist()]
         return [
-            Prediction(label=label, score=each[label], probabilities=each, abstained=tokens == 0, truncated=cut)
+            Prediction(label=label, score=each[label], probabilities=each, abstained=tokens == empty, truncated=cut)
             for label, (each, tokens, cut) in zip(winners, rows, strict=True)
         ]
 

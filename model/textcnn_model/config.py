@@ -5,26 +5,25 @@ from typing import Annotated, Literal
 
 import msgspec
 
-FORMAT_VERSION = 1
+from textcnn_model.architecture.layers import Architecture, Count, Positive
+from textcnn_model.architecture.padding import Padding, Side
 
-Positive = Annotated[int, msgspec.Meta(ge=1)]
+FORMAT_VERSION = 2
+UNKNOWN_ID = 1
+
 Graph = Literal["lookup", "conv"]
 Device = Literal["auto", "cpu", "cuda"]
-
-
-class Architecture(msgspec.Struct, frozen=True):
-    """Kim's network: an embedding, then one convolution of `filters` filters for each kernel width."""
-
-    embedding_dim: Positive
-    kernels: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)]
-    filters: Positive
-    multi_label: bool = False  # A sigmoid for each label, in place of a softmax over them.
 
 
 class TextRules(msgspec.Struct, frozen=True):
     """How a text becomes the graph's input, beyond what `tokenizer.json` says."""
 
     max_tokens: Positive
+    padding: Padding = Padding()
+    truncation_side: Side = "right"  # The end that is cut off.
+    unknown_id: Count | None = UNKNOWN_ID
+    drop_unknown: bool = False
+    special_tokens: bool = False  # Whether the tokenizer adds its own, such as [CLS].
 
 
 class Scores(msgspec.Struct, frozen=True):
@@ -74,16 +73,34 @@ class TrainingRecord(msgspec.Struct, frozen=True):
     validation_distribution: Distribution | None
 
 
+class ImportRecord(msgspec.Struct, frozen=True):
+    """How a model that was trained elsewhere was checked against the original."""
+
+    date: datetime
+    verified: bool
+    references: int = 0
+    largest_difference: float | None = None
+    untested: tuple[str, ...] = ()  # The text rules that no reference tried.
+
+
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     labels: Annotated[tuple[str, ...], msgspec.Meta(min_length=2)]
     label_thresholds: tuple[float, ...] | None = None  # Multi-label only: the probability from which each applies.
     text_rules: TextRules
-    architecture: Architecture
-    graph: Graph = "lookup"
+    architecture: Architecture | None  # None is a graph that was imported as it is.
+    graph: Graph | Literal["imported"] = "lookup"
+    end_id: Count | None = None  # An id that the graph ignores after a text, so that it can fill out a batch.
+    fixed_batch: Positive | None = None  # The only number of texts that the graph takes.
     training: TrainingRecord | None = None
+    imported: ImportRecord | None = None
     checksums: dict[str, str] = {}  # file name -> SHA-256
 
     def __post_init__(self) -> None:
-        if len(self.label_thresholds or ()) != len(self.labels) * self.architecture.multi_label:
+        multi_label = self.architecture.multi_label if self.architecture else self.multi_label
+        if multi_label != self.multi_label or len(self.label_thresholds or ()) != len(self.labels) * multi_label:
             raise ValueError("a multi-label model, and no other, has one threshold for each label")
+
+    @property
+    def multi_label(self) -> bool:
+        return self.label_thresholds is not None

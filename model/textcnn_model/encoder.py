@@ -5,34 +5,53 @@ from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer, Truncation
+from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
 from textcnn_model.config import TextRules
 from textcnn_model.errors import InvalidInputError
 
-PAD_ID = 0
-
 TokenIds = NDArray[np.int64]
 
 
+def compile_tokenizer(tokenizer_json: str) -> CompiledTokenizer:
+    return Tokenizer.from_str(tokenizer_json).compile()
+
+
 class Encoder:
-    def __init__(self, tokenizer_json: str, rules: TextRules) -> None:
-        tokenizer = Tokenizer.from_str(tokenizer_json)
+    def __init__(self, tokenizer: CompiledTokenizer, rules: TextRules) -> None:
+        self._tokenizer = tokenizer
+        self._rules = rules
+        self._at_limit = Truncation(rules.max_tokens, direction=rules.truncation_side)
         # One token past the limit tells a text that was cut from one that just fits.
-        tokenizer.truncation = Truncation(rules.max_tokens + 1)
-        self._tokenizer = tokenizer.compile()
-        self._max_tokens = rules.max_tokens
+        self._past_limit = Truncation(rules.max_tokens + 1, direction=rules.truncation_side)
+        self._kept = slice(rules.max_tokens) if rules.truncation_side == "right" else slice(-rules.max_tokens, None)
+        self.empty_length = len(self._token_ids([""], None)[0])  # The special tokens, if there are any.
 
     def encode(self, texts: Sequence[str]) -> tuple[list[TokenIds], list[bool]]:
         """Each text's token ids, up to the limit, and whether it had more."""
+        rules = self._rules
+        if rules.drop_unknown:
+            token_ids = [ids[ids != rules.unknown_id] for ids in self._token_ids(texts, None)]
+        else:
+            token_ids = self._token_ids(texts, self._past_limit)
+        truncated = [len(ids) > rules.max_tokens for ids in token_ids]
+        if not any(truncated):
+            return token_ids, truncated
+        if rules.special_tokens:  # Only the tokenizer knows how to cut a text and keep them.
+            return self._token_ids(texts, self._at_limit), truncated
+        return [ids[self._kept] for ids in token_ids], truncated
+
+    def _token_ids(self, texts: Sequence[str], truncation: Truncation | None) -> list[TokenIds]:
         try:
-            encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
+            encodings = self._tokenizer.encode_batch(
+                texts,
+                add_special_tokens=self._rules.special_tokens,
+                encode_special_tokens=True,  # "[PAD]" typed in a text is just text.
+                padding=None,
+                truncation=truncation,
+            )
         except TypeError as error:
             raise InvalidInputError(
                 "a text is not valid Unicode (it has a lone surrogate); check how it was decoded"
             ) from error
-        token_ids = cast("list[TokenIds]", [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings])
-        truncated = [len(ids) > self._max_tokens for ids in token_ids]
-        if any(truncated):
-            token_ids = [ids[: self._max_tokens] for ids in token_ids]
-        return token_ids, truncated
+        return cast("list[TokenIds]", [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings])

@@ -27,6 +27,14 @@ class ExportError(TextCNNError):
     """An exported graph does not compute what its network does."""
 
 
+class ForeignModelError(TextCNNError):
+    """A model that was trained elsewhere cannot be imported as it was described."""
+
+
+class NetworkError(TextCNNError):
+    """A network's description cannot be read, or no such network can exist."""
+
+
 class InvalidInputError(TextCNNError, ValueError):
     """A text or an option is not one that can be classified with."""
 

@@ -8,8 +8,10 @@ from textcnn_export import graph, lookup
 from textcnn_export.bundling import read_model, write_bundle
 from textcnn_export.parity import check_parity
 from textcnn_model import Classifier
+from textcnn_model.architecture.layers import Architecture, kim_layers
+from textcnn_model.architecture.padding import Padding
+from textcnn_model.architecture.tables import plan_tables, table_bytes
 from textcnn_model.bundle import Bundle, Destination
-from textcnn_model.config import Architecture
 from textcnn_model.errors import ExportError
 from textcnn_model.training.network import TextCNN
 
@@ -32,22 +34,22 @@ def test_the_default_graph_has_no_convolution_and_agrees_with_the_one_that_does(
 @pytest.mark.parametrize("kernels", [(1,), (3, 4, 5), (7, 1, 2, 2)])
 def test_lookups_match_pytorch_however_the_kernels_share_tables(kernels):
     torch.manual_seed(0)
-    network = TextCNN(40, Architecture(6, kernels, 3), classes=3)
-    torch.nn.init.normal_(network.head.bias)
-    serialized, kind = graph.export_graph(network, "lookup")
-    assert kind == "lookup"
-    assert check_parity(network, serialized) <= 1e-5
+    network = TextCNN(40, Architecture(16, kim_layers(kernels, 3)), classes=3).eval()
+    network.embedding.weight.detach()[0] = 0
+    exported = graph.export_graph(network, Padding(), "lookup")
+    assert exported.graph == "lookup"
+    assert check_parity(network, Padding(), exported) <= 1e-5
 
 
 def test_the_file_holds_the_embedding_and_not_the_tables():
-    network = TextCNN(5000, Architecture(8, (3, 4, 5), 50), classes=2)
-    serialized, _ = graph.export_graph(network, "lookup")
-    assert len(serialized) < lookup.Lookups(network.convolutions).table_bytes / 20
+    architecture = Architecture(16, kim_layers((3, 4, 5), 50))
+    exported = graph.export_graph(TextCNN(5000, architecture, classes=2), Padding(), "lookup")
+    assert len(exported.serialized) < table_bytes(plan_tables(architecture), 5000) / 20
 
 
 def test_a_graph_that_differs_from_pytorch_is_not_written(bundle, bundle_copy, monkeypatch):
     projection = lookup._projection
-    monkeypatch.setattr(lookup, "_projection", lambda group: projection(group) * 1.001)
+    monkeypatch.setattr(lookup, "_projection", lambda *each: projection(*each) * 1.001)
     with pytest.raises(ExportError, match="nothing was written"):
         write_bundle(read_model(Bundle.open(bundle)), Destination(bundle_copy, overwrite=True))
     assert contents(bundle_copy) == contents(bundle)

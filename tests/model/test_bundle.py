@@ -90,6 +90,16 @@ def test_a_failed_run_leaves_the_old_model(bundle, bundle_copy, tmp_path):
     assert contents(bundle_copy) == contents(bundle)
 
 
+def test_a_format_1_bundle_keeps_its_version_and_predictions_and_exports_again(tmp_path):
+    old = ROOT / "tests" / "bundles" / "format-1"
+    assert invoke("export", old, "--out", tmp_path / "new").exit_code == 0
+    assert (Bundle.open(old).version, Bundle.open(tmp_path / "new").config.format_version) == ("23e5fd0712a7", 2)
+    for classifier in map(Classifier.load, (old, tmp_path / "new")):
+        scores = [each.score for each in classifier.predict(["I was charged twice", "", "parcel"])]
+        assert scores == pytest.approx([0.66350538, 0.28776664, 0.41557792], abs=1e-6)
+        assert classifier.config.training.epochs == 150
+
+
 STOPPED_WRITE = """
 import os, signal, sys
 from textcnn_model.bundle import Bundle, Destination

@@ -10,7 +10,7 @@ from tests.support import TICKETS
 from textcnn_model import Classifier
 from textcnn_model.bundle import TOKENIZER_FILE
 from textcnn_model.cpus import cpu_allowance
-from textcnn_model.encoder import PAD_ID, Encoder
+from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DeviceError, InvalidInputError
 from textcnn_service.cli.serve import DEMO
 
@@ -64,10 +64,10 @@ def test_a_long_text_is_read_to_the_limit_and_no_further(classifier):
 
 
 def test_a_typed_pad_token_is_just_text(bundle, classifier):
-    encoder = Encoder((bundle / TOKENIZER_FILE).read_text(), classifier.config.text_rules)
+    encoder = Encoder(compile_tokenizer((bundle / TOKENIZER_FILE).read_text()), classifier.config.text_rules)
     [typed, spaced], _ = encoder.encode(["[PAD]", "[ pad ]"])
     assert typed.tolist() == spaced.tolist()
-    assert PAD_ID not in typed
+    assert classifier.config.text_rules.padding.pad_id not in typed
     assert not classifier.predict(["[PAD]"])[0].abstained
 
 

@@ -4,15 +4,17 @@ import pytest
 import torch
 
 from tests.support import TICKETS
-from textcnn_model.config import Architecture
+from textcnn_model.architecture.layers import Architecture, Conv, MaxOverTime, MeanOverTime, Parallel, Tanh
+from textcnn_model.architecture.padding import padding_for_training
+from textcnn_model.batching import Batching
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import read_examples
 from textcnn_model.data.layout import Layout
-from textcnn_model.encoder import Encoder
+from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError
 from textcnn_model.training.calibration import calibrate
-from textcnn_model.training.maxima import window_maxima
-from textcnn_model.training.network import Convolutions
+from textcnn_model.training.network import TextCNN
+from textcnn_model.training.passes import pass_for
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.record import fingerprint
@@ -34,17 +36,29 @@ def train(examples, **choices):
 
 
 @pytest.mark.parametrize("kernels", [(3, 4, 5), (1,), (4, 1, 2)])
-@pytest.mark.parametrize("length", [0, 1, 12])
-def test_the_training_shortcut_has_the_values_and_gradients_of_conv1d(kernels, length):
+@pytest.mark.parametrize(
+    "branch",
+    [
+        lambda kernel: (Conv(5, kernel, padding=kernel), MaxOverTime()),
+        lambda kernel: (Conv(5, kernel), Tanh(), MaxOverTime()),
+        lambda kernel: (Conv(5, kernel, padding=1), MaxOverTime()),
+        lambda kernel: (Conv(5, kernel, padding=1, padding_mode="circular"), MeanOverTime()),
+    ],
+    ids=["default", "unpadded", "padded by one", "mean"],
+)
+def test_a_training_batch_has_the_values_and_gradients_of_its_texts_alone(kernels, branch):
     torch.manual_seed(0)
-    convolutions = Convolutions(50, Architecture(6, kernels, 5))
-    table, weights = convolutions.embedding.weight, convolutions.weights
-    token_ids = torch.randint(50, (7, length))
-    expected = torch.cat([scores.amax(dim=2) for scores in convolutions(token_ids)], dim=1)
-    actual = window_maxima(table, token_ids, weights)
+    architecture = Architecture(6, (Parallel(tuple(map(branch, kernels))),))
+    network, padding = TextCNN(50, architecture, classes=3), padding_for_training(architecture)
+    network.embedding.weight.detach()[0] = 0
+    batching = Batching(padding)
+    texts = [torch.randint(1, 50, (length,)).numpy() for length in (0, 1, 7, 7, 12)]
+    expected = torch.cat([network(torch.from_numpy(batching.pad([text]))) for text in texts])
+    slots = torch.from_numpy(batching.pad(texts))
+    actual = pass_for(network, padding)(network.embedding.weight, slots, batching.lengths(texts))
     torch.testing.assert_close(actual, expected)
-    upstream = torch.randn_like(expected).relu()
-    ours, theirs = (torch.autograd.grad(each, [table, *weights], upstream) for each in (actual, expected))
+    upstream = torch.randn_like(expected)
+    ours, theirs = (torch.autograd.grad(each, list(network.parameters()), upstream) for each in (actual, expected))
     torch.testing.assert_close([ours[0][1:], *ours[1:]], [theirs[0][1:], *theirs[1:]])
 
 
@@ -52,7 +66,7 @@ def test_a_seed_repeats_a_run():
     examples = read_examples(TICKETS, Layout())
     first, again, other = (train(examples, seed=seed).network.state_dict() for seed in (1, 1, 2))
     assert all(torch.equal(first[name], again[name]) for name in first)
-    assert not torch.equal(first["head.linear.weight"], other["head.linear.weight"])
+    assert not torch.equal(first["output.weight"], other["output.weight"])
 
 
 def test_copies_of_a_text_stay_on_one_side_of_the_split():
@@ -121,7 +135,7 @@ def test_training_on_cuda_learns_and_repeats():
     examples, recipe = read_examples(TICKETS, Layout()), Recipe(embeddings="random", embedding_dim=32)
     first, again = (train_model(examples, recipe, device="cuda") for _ in range(2))
     assert first.config.training.validation.accuracy > 0.6
-    assert torch.equal(first.network.head.linear.weight, again.network.head.linear.weight)
+    assert torch.equal(first.network.output.weight, again.network.output.weight)
 
 
 def test_a_rare_class_is_learned():
@@ -132,13 +146,15 @@ def test_a_rare_class_is_learned():
         filters=16,
         epochs=30,
     )
-    token_ids, _ = Encoder(model.tokenizer_json, model.config.text_rules).encode(["order 9 exploded"])
+    token_ids, _ = Encoder(compile_tokenizer(model.tokenizer_json), model.config.text_rules).encode(
+        ["order 9 exploded"]
+    )
     assert model.config.labels[model.network(torch.from_numpy(token_ids[0])[None]).argmax()] == "rare"
 
 
 def test_balancing_raises_a_rare_class_by_its_rarity():
     examples = examples_of((f"text {number}", "ab"[number % 10 == 0]) for number in range(500))
-    plain, balanced = (train(examples, balance_classes=each).network.head.linear.bias for each in (False, True))
+    plain, balanced = (train(examples, balance_classes=each).network.output.bias for each in (False, True))
     common, rare = (balanced - plain).exp().tolist()
     assert rare / common == pytest.approx(9, rel=0.2)
 

@@ -133,7 +133,7 @@ def test_the_same_text_typed_another_way_has_the_same_tokens():
 def test_a_variant_tunes_only_its_own_channel(tmp_path, variant, unchanged):
     examples, choices = read_examples(TICKETS, Layout()), {"embeddings": model_folder(tmp_path), "variant": variant}
     short, long = (train_model(examples, Recipe(**choices, filters=4, epochs=epochs)) for epochs in (1, 3))
-    channels = (model.network.convolutions.embedding.weight.split(6, dim=1) for model in (short, long))
+    channels = (model.network.embedding.weight.split(6, dim=1) for model in (short, long))
     assert list(map(torch.equal, *channels)) == unchanged
 
 

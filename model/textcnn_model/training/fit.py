@@ -7,36 +7,45 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from textcnn_model.batching import pad
-from textcnn_model.encoder import PAD_ID, TokenIds
+from textcnn_model.architecture.padding import Padding
+from textcnn_model.batching import Batching
+from textcnn_model.encoder import TokenIds
 from textcnn_model.training.loss import Loss
-from textcnn_model.training.maxima import window_maxima
-from textcnn_model.training.network import TextCNN
+from textcnn_model.training.network import Conv, TextCNN
+from textcnn_model.training.passes import is_kims, pass_for
 from textcnn_model.training.schedule import Schedule
+from textcnn_model.training.vocabulary.tokenizer import PAD_ID
 
 _LEARNING_RATE = 2e-3
 _WEIGHT_DECAY = 0.05
-_INITIAL_SCALE = 0.2  # Filters that start small are shaped by the data rather than by chance.
+_INITIAL_SCALE = 0.2
 
 
-def fit(network: TextCNN, token_ids: Sequence[TokenIds], loss: Loss, schedule: Schedule, frozen_columns: int) -> None:
+def fit(
+    network: TextCNN,
+    padding: Padding,
+    token_ids: Sequence[TokenIds],
+    loss: Loss,
+    schedule: Schedule,
+    frozen_columns: int,
+) -> None:
     """Train in place, on the device that the network and the loss are on."""
-    table = network.convolutions.embedding.weight.detach()
-    weights = network.convolutions.weights
-    for weight in weights:
-        weight.detach().mul_(_INITIAL_SCALE)
-    network.head.linear.bias.detach().copy_(loss.shares.log())
-    optimizer = torch.optim.AdamW([*weights, *network.head.parameters()], weight_decay=_WEIGHT_DECAY, fused=True)
+    table = network.embedding.weight.detach()
+    batching, forward = Batching(padding), pass_for(network, padding)
+    _initialise(network, loss)
+    parameters = [*network.layers.parameters(), *network.output.parameters()]
+    optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
     row_optimizer = _RowOptimizer(table[:, frozen_columns:])
+    lengths = batching.lengths(token_ids)
     nudge = schedule.nudge * float(table.std()) * table.shape[1] ** 0.5
 
     def learn(vectors: Tensor, slots: Tensor, rows: list[int]) -> None:
-        torch.autograd.backward(loss(network.head(window_maxima(vectors, slots, weights)), rows))
+        torch.autograd.backward(loss(forward(vectors, slots, [lengths[row] for row in rows]), rows))
 
     network.train()
     batches = tqdm(schedule.batches(), "Training", schedule.steps, unit="batch", leave=False, disable=None)
     for step, batch in enumerate(batches):
-        tokens, slots = _noisy_batch([token_ids[index] for index in batch], schedule, table.device)
+        tokens, slots = _noisy_batch(batching.pad([token_ids[index] for index in batch]), schedule, table.device)
         vectors = table[tokens].requires_grad_()
         kept = (torch.rand_like(vectors) >= schedule.embedding_dropout) / (1 - schedule.embedding_dropout)
         kept[0] = 0  # The pad's row never moves.
@@ -53,6 +62,16 @@ def fit(network: TextCNN, token_ids: Sequence[TokenIds], loss: Loss, schedule: S
         optimizer.zero_grad()
         row_optimizer.step(tokens, vectors.grad[:, frozen_columns:], pace * schedule.embedding_learning_rate)
     network.eval()
+
+
+@torch.no_grad()
+def _initialise(network: TextCNN, loss: Loss) -> None:
+    network.output.bias.copy_(loss.shares.log())
+    if is_kims(network.architecture):  # Filters that start small are shaped by the data. A deep stack would stall.
+        for module in network.modules():
+            if isinstance(module, Conv) and module.bias is not None:
+                module.weight.mul_(_INITIAL_SCALE)
+                module.bias.zero_()
 
 
 class _RowOptimizer:
@@ -73,9 +92,8 @@ class _RowOptimizer:
         self._table.index_add_(0, rows, gradient / scale[:, None], alpha=-learning_rate)
 
 
-def _noisy_batch(token_ids: Sequence[TokenIds], schedule: Schedule, device: torch.device) -> tuple[Tensor, Tensor]:
+def _noisy_batch(padded: TokenIds, schedule: Schedule, device: torch.device) -> tuple[Tensor, Tensor]:
     """With some tokens blanked out: a batch's distinct tokens, the pad first, and the batch as indices into them."""
-    padded = pad(token_ids)
     padded[torch.rand(padded.shape).numpy() < schedule.token_dropout] = PAD_ID
     present = np.unique(padded)
     padded[np.isin(padded, present[torch.rand(len(present)).numpy() < schedule.vocabulary_dropout])] = PAD_ID

@@ -12,15 +12,16 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def window_maxima(vectors: Tensor, slots: Tensor, weights: Sequence[Tensor]) -> Tensor:
+def window_maxima(vectors: Tensor, slots: Tensor, weights: Sequence[Tensor], padded: bool = True) -> Tensor:
     """Each filter's best score [batch, features] over the texts `vectors[slots]`.
 
     `vectors` is [distinct tokens, embed], and its first row is the pad's: zeros. `slots` is [batch, time].
+    Each text is followed by a window of pads, and with `padded` the windows start before it too.
     """
     kernels = [weight.shape[2] for weight in weights]
     taps = torch.cat([weight.permute(2, 0, 1).flatten(0, 1) for weight in weights])  # [taps, embed]
-    padded = functional.pad(slots, (max(kernels) - 1, max(kernels)))
-    maxima: Tensor = _WindowMaxima.apply(vectors, taps, padded, kernels)  # type: ignore[no-untyped-call]
+    slots = functional.pad(slots, ((max(kernels) - 1) * padded, max(kernels)))
+    maxima: Tensor = _WindowMaxima.apply(vectors, taps, slots, kernels)  # type: ignore[no-untyped-call]
     return maxima
 
 

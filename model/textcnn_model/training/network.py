@@ -1,63 +1,123 @@
-"""The network, as Kim (2014) describes it: embed, convolve, ReLU, max over time, dropout, linear."""
+"""An `Architecture` as a PyTorch module: the one definition behind training, export and import."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textcnn_model.config import Architecture
-from textcnn_model.encoder import PAD_ID
-
-
-class Convolutions(nn.Module):
-    """Token ids [batch, time] to a map [batch, filters, windows] for each kernel, without the bias."""
-
-    window_axis = 2
-
-    def __init__(self, vocabulary_size: int, architecture: Architecture) -> None:
-        super().__init__()
-        width, filters = architecture.embedding_dim, architecture.filters
-        self.embedding = nn.Embedding(vocabulary_size, width, padding_idx=PAD_ID)
-        self.convs = nn.ModuleList(
-            nn.Conv1d(width, filters, kernel, padding=kernel - 1, bias=False) for kernel in architecture.kernels
-        )
-
-    @property
-    def weights(self) -> list[Tensor]:
-        """Each kernel's weights [filters, embed, kernel]."""
-        return list(self.convs.parameters())
-
-    def forward(self, token_ids: Tensor) -> list[Tensor]:
-        # The pad's row is zero, so one more pad completes a window of zeros. Every text then has such a
-        # window, even an empty one, and a batch's padding cannot change a maximum.
-        token_ids = functional.pad(token_ids, (0, 1), value=PAD_ID)
-        embedded = self.embedding(token_ids).transpose(1, 2)  # [batch, embed, time]
-        return [conv(embedded) for conv in self.convs]
-
-
-class Head(nn.Module):
-    """Each filter's maximum [batch, features] to logits [batch, classes]."""
-
-    def __init__(self, features: int, classes: int) -> None:
-        super().__init__()
-        # The convolutions' bias and ReLU commute with the maximum, and cost far less after it.
-        self.bias = nn.Parameter(torch.zeros(features))
-        self.dropout = nn.Dropout(0.5)
-        self.linear = nn.Linear(features, classes)
-
-    def forward(self, maxima: Tensor) -> Tensor:
-        logits: Tensor = self.linear(self.dropout((maxima + self.bias).relu()))
-        return logits
+from textcnn_model.architecture import layers as spec
+from textcnn_model.architecture.shapes import Step, shortest_input, trace
+from textcnn_model.encoder import TokenIds
 
 
 class TextCNN(nn.Module):
-    def __init__(self, vocabulary_size: int, architecture: Architecture, classes: int) -> None:
+    def __init__(self, vocabulary_size: int, architecture: spec.Architecture, classes: int) -> None:
         super().__init__()
-        self.convolutions = Convolutions(vocabulary_size, architecture)
-        self.head = Head(len(architecture.kernels) * architecture.filters, classes)
+        self.architecture = architecture
+        steps = trace(architecture, architecture.length or shortest_input(architecture))
+        self.embedding = nn.Embedding(vocabulary_size, architecture.embedding_dim)
+        self.layers = _stack(steps, within=())
+        self.output = nn.Linear(steps[-1].output.channels, classes)
         self.squash = nn.Sigmoid() if architecture.multi_label else nn.Softmax(dim=1)  # Logits to probabilities.
 
     def forward(self, token_ids: Tensor) -> Tensor:
         """Map token ids [batch, time] to logits [batch, classes]."""
-        maxima = [scores.amax(dim=self.convolutions.window_axis) for scores in self.convolutions(token_ids)]
-        logits: Tensor = self.head(torch.cat(maxima, dim=1))
+        embedded = self.embedding(token_ids).transpose(1, 2)  # [batch, embed, time]
+        logits: Tensor = self.output(self.layers(embedded))
         return logits
+
+    @torch.inference_mode()
+    def logits(self, token_ids: TokenIds) -> NDArray[np.float32]:
+        logits: NDArray[np.float32] = self(torch.from_numpy(token_ids)).numpy()
+        return logits
+
+    def probabilities(self, token_ids: TokenIds) -> NDArray[np.float32]:
+        probabilities: NDArray[np.float32] = self.squash(torch.from_numpy(self.logits(token_ids))).numpy()
+        return probabilities
+
+
+class Parallel(nn.ModuleList):
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: list[Tensor] = [branch(inputs) for branch in self]
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)
+
+
+class Conv(nn.Conv1d):
+    """`nn.Conv1d`, but with its padding spelled out: onnxruntime refuses "same" beside a dilation."""
+
+    def __init__(self, channels: int, layer: spec.Conv) -> None:
+        left, right = layer.margins
+        self._pads_itself = left == right and (layer.padding_mode == "zeros" or not left)
+        padding = left if self._pads_itself else 0
+        sizes = (layer.filters, layer.kernel_size, layer.stride, padding, layer.dilation, layer.groups)
+        super().__init__(channels, *sizes, bias=layer.bias)
+        self.layer = layer
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self._pads_itself:
+            input = pad_time(input, *self.layer.margins, self.layer.padding_mode)
+        return super().forward(input)
+
+
+class MaxPool(nn.MaxPool2d):
+    """`nn.MaxPool1d` would export with the example's length built in."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        pooled: Tensor = super().forward(input.unsqueeze(2))
+        return pooled.squeeze(2)
+
+
+class OverTime(nn.Module):
+    def __init__(self, layer: spec.MaxOverTime | spec.MeanOverTime, time_axis: int = 2) -> None:
+        super().__init__()
+        self.layer = layer
+        self._axis = time_axis
+
+    def forward(self, values: Tensor) -> Tensor:
+        if isinstance(self.layer, spec.MeanOverTime):
+            return values.mean(dim=self._axis)
+        if self.layer.top == 1:
+            return values.amax(dim=self._axis)
+        return values.movedim(self._axis, 2).topk(self.layer.top).values.flatten(1)
+
+
+def pad_time(values: Tensor, left: int, right: int, mode: spec.PaddingMode, zero: int = 0) -> Tensor:
+    """Pad the last axis, of embeddings or of the token ids that stand for them."""
+    if not (left or right):
+        return values
+    if mode == "zeros":
+        return functional.pad(values, (left, right), value=zero)
+    if mode == "circular":  # torch's own exports with the example's length built in.
+        return torch.cat([values[..., -left:]] * (left > 0) + [values, values[..., :right]], dim=-1)
+    return functional.pad(values, (left, right), mode)
+
+
+def _stack(steps: Sequence[Step], within: tuple[int, ...]) -> nn.Sequential:
+    return nn.Sequential(*(_module(step, steps) for step in steps if step.place[:-1] == within))
+
+
+def _module(step: Step, steps: Sequence[Step]) -> nn.Module:
+    match step.layer:
+        case spec.Parallel(branches):
+            return Parallel(_stack(steps, (*step.place, index + 1)) for index in range(len(branches)))
+        case spec.Conv() as layer:
+            return Conv(step.input.channels, layer)
+        case spec.MaxPool(kernel_size, stride, padding):
+            return MaxPool((1, kernel_size), (1, stride or kernel_size), (0, padding))
+        case spec.AvgPool(kernel_size, stride, padding):
+            return nn.AvgPool1d(kernel_size, stride or kernel_size, padding)
+        case spec.MaxOverTime() | spec.MeanOverTime() as layer:
+            return OverTime(layer)
+        case spec.Flatten():
+            return nn.Flatten()
+        case spec.Dense(units):
+            return nn.Linear(step.input.channels, units)
+        case spec.Relu():
+            return nn.ReLU()
+        case spec.Tanh():
+            return nn.Tanh()
+        case spec.Dropout(p):
+            return nn.Dropout(p)

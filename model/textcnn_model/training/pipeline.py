@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from textcnn_model.batching import pad, plan_calls
-from textcnn_model.config import Architecture, Config, Device, TextRules, TrainingRecord
+from textcnn_model.architecture.padding import Padding, padding_for_training
+from textcnn_model.batching import Batching
+from textcnn_model.config import Config, Device, TextRules, TrainingRecord
 from textcnn_model.cpus import cpu_allowance
 from textcnn_model.data.example import Example, is_multi_label, where
-from textcnn_model.encoder import Encoder, TokenIds
+from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError, listing
 from textcnn_model.evaluation.outcomes import Outcomes, check_labels, label_matrix
 from textcnn_model.evaluation.scores import overall_scores
@@ -48,29 +48,30 @@ def train_model(
     torch.manual_seed(recipe.seed)
 
     vocabulary = build_vocabulary([example.text for example in training], recipe)
-    rules = TextRules(recipe.max_tokens)
-    encoder = Encoder(vocabulary.tokenizer_json, rules)
+    architecture = recipe.design.architecture(vocabulary.table.shape[1], multi_label)
+    padding = padding_for_training(architecture)
+    rules = TextRules(architecture.length or recipe.max_tokens, padding)
+    encoder = Encoder(compile_tokenizer(vocabulary.tokenizer_json), rules)
     token_ids, truncated = encoder.encode([example.text for example in training])
     held_out_ids, held_out_truncated = encoder.encode([example.text for example in validation])
 
-    architecture = Architecture(vocabulary.table.shape[1], recipe.kernels, recipe.filters, multi_label)
     network = TextCNN(len(vocabulary.table), architecture, len(labels))
-    network.convolutions.embedding.weight.detach().copy_(vocabulary.table)
+    network.embedding.weight.detach().copy_(vocabulary.table)
     loss = Loss(torch.from_numpy(label_matrix(training, labels)).to(torch_device), multi_label)
     schedule = plan_schedule([len(ids) for ids in token_ids], recipe.epochs, pretrained=vocabulary.source != "random")
     logger.info("Training on %s, from %s embeddings, for %d epochs", torch_device, vocabulary.source, schedule.epochs)
-    fit(network.to(torch_device), token_ids, loss, schedule, vocabulary.frozen_columns)
+    fit(network.to(torch_device), padding, token_ids, loss, schedule, vocabulary.frozen_columns)
     network.cpu()
 
     actual = label_matrix(validation, labels)
     temperature, scores, traffic = 1.0, None, None
     # A row whose label training never saw says nothing about confidence.
     if usable := np.flatnonzero(actual.any(axis=1) | multi_label).tolist():
-        logits, truth = _logits(network, held_out_ids)[usable], torch.from_numpy(actual[usable]).float()
-        temperature = calibrate(network.head.linear, logits, truth, loss.shares.cpu(), multi_label)
+        logits, truth = _logits(network, padding, held_out_ids)[usable], torch.from_numpy(actual[usable]).float()
+        temperature = calibrate(network.output, logits, truth, loss.shares.cpu(), multi_label)
     if recipe.balance_classes:  # By Bayes' rule, this makes every class equally likely beforehand.
-        network.head.linear.bias.detach().sub_(loss.shares.log().cpu())
-    probabilities = _probabilities(network, held_out_ids)
+        network.output.bias.detach().sub_(loss.shares.log().cpu())
+    probabilities = network.squash(_logits(network, padding, held_out_ids)).numpy()
     thresholds = label_thresholds(probabilities, actual) if multi_label else None
     if validation:
         outcomes = Outcomes.of(validation, probabilities, labels, thresholds)
@@ -116,14 +117,7 @@ def _torch_device(device: Device) -> torch.device:
     return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-@torch.no_grad()
-def _logits(network: TextCNN, token_ids: Sequence[TokenIds]) -> torch.Tensor:
-    logits = torch.empty(len(token_ids), network.head.linear.out_features)
-    for call in plan_calls(token_ids):
-        logits[call] = network(torch.from_numpy(pad([token_ids[index] for index in call])))
-    return logits
-
-
-def _probabilities(network: TextCNN, token_ids: Sequence[TokenIds]) -> NDArray[np.float32]:
-    probabilities: NDArray[np.float32] = network.squash(_logits(network, token_ids)).numpy()
-    return probabilities
+def _logits(network: TextCNN, padding: Padding, token_ids: Sequence[TokenIds]) -> torch.Tensor:
+    if not token_ids:
+        return torch.empty(0, network.output.out_features)
+    return torch.from_numpy(Batching(padding).run(network.logits, token_ids))

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-TokenizerKind = Literal["subword", "word", "char"]
-Variant = Literal["non-static", "static", "multichannel", "rand"]
+from textcnn_model.architecture.layers import kim_layers
+from textcnn_model.architecture.network_file import NetworkFile, TokenizerKind
 
-DEFAULT_EMBEDDING_DIM = 256
+Variant = Literal["non-static", "static", "multichannel", "rand"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,11 @@ class Recipe:
     max_tokens: int = 16_384
     kernels: tuple[int, ...] = (1, 2, 3, 4)
     filters: int = 112
+    network: NetworkFile | None = None  # In place of Kim's, with those kernels and filters.
     balance_classes: bool = False
     epochs: int | None = None  # None suits the amount of data.
     seed: int = 0
+
+    @property
+    def design(self) -> NetworkFile:
+        return self.network or NetworkFile(kim_layers(self.kernels, self.filters))

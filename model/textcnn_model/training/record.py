@@ -7,12 +7,11 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from textcnn_model.config import Distribution, Histogram, TokenRates
+from textcnn_model.config import UNKNOWN_ID, Distribution, Histogram, TokenRates
 from textcnn_model.data.example import Example
 from textcnn_model.encoder import TokenIds
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.scores import CONFIDENCE_EDGES
-from textcnn_model.training.vocabulary.tokenizer import UNKNOWN_ID
 
 _LENGTH_EDGES = tuple(2.0**power for power in range(15))
 

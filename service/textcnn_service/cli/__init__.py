@@ -7,6 +7,8 @@ import click
 from textcnn_model.errors import TextCNNError
 from textcnn_service.cli.evaluate import evaluate
 from textcnn_service.cli.export import export
+from textcnn_service.cli.import_ import import_
+from textcnn_service.cli.inspect import inspect
 from textcnn_service.cli.predict import predict
 from textcnn_service.cli.serve import serve
 from textcnn_service.cli.train import train
@@ -22,7 +24,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, export, predict, serve],
+    commands=[train, evaluate, export, import_, inspect, predict, serve],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(package_name="textcnn-serve")

@@ -34,7 +34,7 @@ def evaluate(model: Path, file: Path, layout: Layout, as_json: bool, report: Pat
     from textcnn_model.evaluation.scores import class_scores, overall_scores
 
     classifier = Classifier.load(model, device)
-    examples = read_examples(file, layout, classifier.config.architecture.multi_label)
+    examples = read_examples(file, layout, classifier.config.multi_label)
     probabilities = classifier.predict_proba(example.text for example in examples)
     outcomes = Outcomes.of(examples, probabilities, classifier.labels, classifier.config.label_thresholds)
     scores, classes = overall_scores(outcomes), class_scores(outcomes)

@@ -52,6 +52,14 @@ def layout(command: Command) -> Command:
     return with_layout
 
 
+def was_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is not click.ParameterSource.DEFAULT
+
+
+def flag_of(name: str) -> str:
+    return next(param.opts[0] for param in click.get_current_context().command.params if param.name == name)
+
+
 def require_train_extra() -> None:
     for package in ("torch", "onnx", "onnxscript", "safetensors"):
         if find_spec(package) is None:

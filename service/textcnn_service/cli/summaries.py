@@ -1,6 +1,6 @@
 """Wording that several commands print."""
 
-from textcnn_model.config import Scores
+from textcnn_model.config import ImportRecord, Scores
 
 
 def score_lines(scores: Scores, multi_label: bool) -> str:
@@ -16,3 +16,10 @@ def score_lines(scores: Scores, multi_label: bool) -> str:
 def one_cell(label: str) -> str:
     """A label without the tabs and line breaks that would split a line of output."""
     return " ".join(label.split())
+
+
+def verification(record: ImportRecord) -> str:
+    if not record.verified:
+        return "unverified: it was never compared with the original (import --reference)"
+    untested = f"; untested: {'; '.join(record.untested)}" if record.untested else ""
+    return f"verified on {record.references:,} references, to within {record.largest_difference:.0e}{untested}"

@@ -9,12 +9,13 @@ from typing import Any, get_args
 
 import click
 
+from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM, TokenizerKind, read_network_file
 from textcnn_model.bundle import Destination
 from textcnn_model.config import Config, Device, Graph
 from textcnn_model.data.example import Example, is_multi_label
 from textcnn_model.data.labelled import read_examples
 from textcnn_model.data.layout import Layout
-from textcnn_model.training.recipe import DEFAULT_EMBEDDING_DIM, Recipe, TokenizerKind, Variant
+from textcnn_model.training.recipe import Recipe, Variant
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import score_lines
 
@@ -62,6 +63,7 @@ def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[in
     "--kernels", default=",".join(map(str, Recipe.kernels)), callback=_kernels, help="Window widths, in tokens."
 )
 @click.option("--filters", type=options.POSITIVE, default=Recipe.filters, help="Filters for each window width.")
+@click.option("--config", type=options.PATH, help="A TOML file that describes another network.")
 @click.option("--balance-classes", is_flag=True, help="Treat rare labels as no less likely, and so catch more of them.")
 @click.option("--epochs", type=options.POSITIVE, show_default="suits the data", help="Passes over the data.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=Recipe.seed, help="The same seed repeats a run.")
@@ -73,13 +75,15 @@ def train(
     overwrite: bool,
     layout: Layout,
     dev: Path | None,
+    config: Path | None,
     graph: Graph,
     device: Device,
-    **recipe: Any,
+    **choices: Any,
 ) -> None:
     """Train on a labelled FILE, and write a model that is ready to serve."""
     started = perf_counter()
     options.require_train_extra()
+    recipe = Recipe(**choices) if config is None else _recipe_with(config, choices)
     destination = Destination(out, overwrite=overwrite)
     examples = read_examples(file, layout)
     dev_examples = read_examples(dev, layout, is_multi_label(examples)) if dev else None
@@ -87,7 +91,7 @@ def train(
     from textcnn_export.bundling import write_bundle
     from textcnn_model.training.pipeline import train_model
 
-    model = train_model(examples, Recipe(**recipe), dev_examples, device)
+    model = train_model(examples, recipe, dev_examples, device)
     export = write_bundle(model, destination, graph)
     _account(model.config, examples)
     click.echo(
@@ -97,10 +101,26 @@ def train(
     click.echo(f"Next: textcnn serve {shlex.quote(str(out))}")
 
 
+def _recipe_with(config: Path, choices: dict[str, Any]) -> Recipe:
+    """An option overrides the file, and one that the file leaves no room for is refused."""
+    network = read_network_file(config)
+    given = {name for name in choices if options.was_given(name)}
+    settled = {"kernels", "filters"} | ({"max_tokens"} if network.length else set())
+    if network.embedding == "one-hot":
+        settled |= {"embeddings", "variant"}
+    if clashing := sorted(given & settled):
+        raise click.UsageError(f"{options.flag_of(clashing[0])} does not apply to the network in {config}")
+    if network.tokenizer and "tokenizer" not in given:
+        choices["tokenizer"] = network.tokenizer
+    if width := choices["embedding_dim"] or network.embedding_dim:  # Otherwise it is known once the data is read.
+        network.architecture(width * (2 if choices["variant"] == "multichannel" else 1))
+    return Recipe(**choices, network=network)
+
+
 def _account(config: Config, examples: Sequence[Example]) -> None:
     record = config.training
     assert record is not None
-    several = ", several to a row" * config.architecture.multi_label
+    several = ", several to a row" * config.multi_label
     click.echo(f"Trained on {record.rows:,} rows with {len(config.labels)} labels{several}.")
     click.echo(
         f"{record.token_rates.unknown:.2%} of tokens are unknown, and {record.token_rates.truncated:.2%} of texts "
@@ -111,4 +131,4 @@ def _account(config: Config, examples: Sequence[Example]) -> None:
         return
     [(_, commonest)] = Counter(frozenset(example.labels) for example in examples).most_common(1)
     click.echo(f"Always giving the commonest answer would be right {commonest / len(examples):.1%} of the time.")
-    click.echo(f"\nOn held-out rows:\n{score_lines(record.validation, config.architecture.multi_label)}")
+    click.echo(f"\nOn held-out rows:\n{score_lines(record.validation, config.multi_label)}")

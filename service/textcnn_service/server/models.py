@@ -36,4 +36,5 @@ class Models:
             provider=classifier.provider,
             limits=Limits(max_tokens=classifier.config.text_rules.max_tokens),
             training=classifier.config.training,
+            imported=classifier.config.imported,
         )

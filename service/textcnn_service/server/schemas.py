@@ -1,12 +1,13 @@
 """The bodies of requests and replies. These types both validate and generate the OpenAPI schema."""
 
 import codecs
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from textcnn_model.config import Architecture, Graph, Positive, TrainingRecord
+from textcnn_model.architecture.layers import Architecture, Positive
+from textcnn_model.config import Graph, ImportRecord, TrainingRecord
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.errors import MalformedRequestError, TooLargeError
@@ -49,11 +50,12 @@ class ModelDescription(msgspec.Struct):
     version: str
     labels: list[str]
     label_thresholds: tuple[float, ...] | None
-    architecture: Architecture
-    graph: Graph
+    architecture: Architecture | None
+    graph: Graph | Literal["imported"]
     provider: str
     limits: Limits
     training: TrainingRecord | None
+    imported: ImportRecord | None
 
 
 class ModelList(msgspec.Struct):

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM
 from textcnn_model.errors import EmbeddingError
-from textcnn_model.training.recipe import DEFAULT_EMBEDDING_DIM, Recipe
+from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.vocabulary.selection import select_tokens
 from textcnn_model.training.vocabulary.sources import load_vectors
 from textcnn_model.training.vocabulary.tokenizer import CONTINUES, PAD, UNKNOWN, Scheme, count_words, is_unspaced
@@ -27,14 +28,21 @@ class Vocabulary(NamedTuple):
 
 def build_vocabulary(texts: Sequence[str], recipe: Recipe) -> Vocabulary:
     words = count_words(texts)
-    vectors = load_vectors("random" if recipe.variant == "rand" else recipe.embeddings, words)
+    one_hot = recipe.design.embedding == "one-hot"
+    vectors = load_vectors("random" if one_hot or recipe.variant == "rand" else recipe.embeddings, words)
     unspaced_share = sum(count for word, count in words.items() if is_unspaced(word[0])) / max(words.total(), 1)
     unspaced = recipe.tokenizer == "subword" and vectors is not None and unspaced_share >= _LEAST_UNSPACED_SHARE
     scheme = Scheme(recipe.tokenizer, unspaced)
     tokens = [PAD, UNKNOWN, *select_tokens(scheme, texts, words, vectors.rows if vectors else [])]
     tokens = tokens[: recipe.vocabulary_size]
 
-    width = recipe.embedding_dim or min(DEFAULT_EMBEDDING_DIM, vectors.table.shape[1] if vectors else 2**31)
+    width = recipe.embedding_dim or recipe.design.embedding_dim
+    if one_hot:  # The commonest tokens get a channel each. The pad and the unknown token get none.
+        width = width or min(len(tokens) - 2, DEFAULT_EMBEDDING_DIM)
+        tokens = tokens[: width + 2]
+        table = torch.cat([torch.zeros(2, width), torch.eye(len(tokens) - 2, width)])
+        return Vocabulary(scheme.tokenizer(tokens).to_str(), table, width, "one-hot")
+    width = width or min(DEFAULT_EMBEDDING_DIM, vectors.table.shape[1] if vectors else 2**31)
     table = torch.randn(len(tokens), width) * _RANDOM_DEVIATION
     if vectors is not None:
         _fill(table, tokens, vectors)

@@ -20,7 +20,7 @@ def select_tokens(scheme: Scheme, texts: Sequence[str], words: Counter[str], pre
             characters[character] += count
     alphabet = _by_count(characters)
     if scheme.kind == "char":
-        return [" ", *alphabet]
+        return [" ", *alphabet] if any(len(text.split()) > 1 for text in texts) else alphabet
 
     offered = list(dict.fromkeys(_usable(pretrained, scheme, {_script(each) for each in alphabet})))
     recurring = [word for word in _by_count(words, least=2) if len(word) <= _LONGEST_WORD]

@@ -9,10 +9,10 @@ from functools import cache
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-from textcnn_model.training.recipe import TokenizerKind
+from textcnn_model.architecture.network_file import TokenizerKind
 
 PAD, UNKNOWN = "[PAD]", "[UNK]"  # Plain entries, not special tokens: typed in a text, they are just text.
-UNKNOWN_ID = 1
+PAD_ID = 0
 CONTINUES = "##"
 
 # Thai and Lao, Myanmar, Khmer, kana, and Chinese: scripts written without spaces.

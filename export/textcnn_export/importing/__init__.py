@@ -1,0 +1,1 @@
+"""Make a bundle of a model that was trained elsewhere."""

@@ -1,0 +1,34 @@
+"""What import needs from a checkpoint or an ONNX file."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+from textcnn_export.importing.settings import Settings
+from textcnn_export.importing.tokenizing import Tokenizing
+from textcnn_model.architecture.layers import Architecture
+from textcnn_model.architecture.padding import Padding
+from textcnn_model.batching import Run
+from textcnn_model.bundle import Destination
+from textcnn_model.config import Config, Graph
+
+Change = dict[str, Any]  # Fields of `Settings`, and new values for them.
+
+
+class Network(NamedTuple):
+    """A model, as some settings read it."""
+
+    run: Run
+    padding: Padding
+    architecture: Architecture | None = None
+    fixed_batch: int | None = None
+
+
+class Source(Protocol):
+    def network(self, settings: Settings, tokenizing: Tokenizing) -> Network: ...
+
+    def other_readings(self, settings: Settings, tokenizing: Tokenizing) -> Iterator[Change]:
+        """What else the weights could mean."""
+
+    def write(
+        self, settings: Settings, tokenizing: Tokenizing, config: Config, destination: Destination, graph: Graph
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""Describe a network, and reason about it without torch."""

@@ -1,0 +1,50 @@
+"""Which of the first convolutions become lookup tables, and how large those are."""
+
+from typing import NamedTuple
+
+from textcnn_model.architecture.front import Edges, front_of, plain_edges
+from textcnn_model.architecture.layers import Architecture, Conv
+
+MAX_TABLE_BYTES = 512 * 2**20
+# Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
+_MOST_GROWTH_FROM_SHARING = 1.65
+# Fetching a sum costs about as much as working it out from this many channels.
+_LEAST_CHANNELS = 16
+
+
+class Table(NamedTuple):
+    first_branch: int
+    convs: tuple[Conv, ...]  # Of that branch and those that follow it.
+    edges: Edges | None  # Set if each branch is a plain convolution and a maximum.
+
+    @property
+    def kernel_size(self) -> int:
+        return max(conv.kernel_size for conv in self.convs)
+
+
+def plan_tables(architecture: Architecture) -> list[Table]:
+    tables: list[Table] = []
+    for index, branch in reversed(list(enumerate(front_of(architecture).branches))):
+        conv = branch[0] if branch else None
+        if not isinstance(conv, Conv) or not _gains(conv, architecture.embedding_dim):
+            continue
+        table = Table(index, (conv,), plain_edges(branch))
+        if table.edges and tables and (tables[0].first_branch, tables[0].edges) == (index + 1, table.edges):
+            shared = table._replace(convs=(conv, *tables[0].convs))
+            if _row_size(shared) <= _MOST_GROWTH_FROM_SHARING * sum(c.kernel_size * c.filters for c in shared.convs):
+                tables[0] = shared
+                continue
+        tables.insert(0, table)
+    return tables
+
+
+def table_bytes(tables: list[Table], vocabulary_size: int) -> int:
+    return 4 * vocabulary_size * sum(map(_row_size, tables))
+
+
+def _row_size(table: Table) -> int:
+    return table.kernel_size * sum(conv.filters for conv in table.convs)
+
+
+def _gains(conv: Conv, channels: int) -> bool:
+    return channels // conv.groups >= _LEAST_CHANNELS

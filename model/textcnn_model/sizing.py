@@ -1,0 +1,14 @@
+"""How large a bundle's model is, known without loading it."""
+
+from textcnn_model.architecture.footprint import Memory, memory_for
+from textcnn_model.bundle import GRAPH_FILE, TOKENIZER_FILE, Bundle
+from textcnn_model.encoder import compile_tokenizer
+
+
+def vocabulary_size_of(bundle: Bundle) -> int:
+    return compile_tokenizer(bundle.read(TOKENIZER_FILE).decode()).get_vocab_size()
+
+
+def memory_to_serve(bundle: Bundle) -> Memory:
+    with_tables_for = bundle.config.architecture if bundle.config.graph == "lookup" else None
+    return memory_for(len(bundle.read(GRAPH_FILE)), vocabulary_size_of(bundle), with_tables_for)

@@ -1,0 +1,74 @@
+"""A training batch's way through a network.
+
+A batch arrives as its distinct tokens' `vectors` [tokens, embed], the pad's zeros first, and as `slots`
+[batch, time] that index them. `lengths` says how much of each row is that text with its own padding.
+"""
+
+from itertools import groupby
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from textcnn_model.architecture import layers as spec
+from textcnn_model.architecture.front import front_of, plain_edges
+from textcnn_model.architecture.padding import Padding
+from textcnn_model.training.maxima import window_maxima
+from textcnn_model.training.network import Conv, OverTime, TextCNN
+
+
+class Pass(Protocol):
+    def __call__(self, vectors: Tensor, slots: Tensor, lengths: list[int]) -> Tensor:
+        """The logits [batch, classes]."""
+
+
+def pass_for(network: TextCNN, padding: Padding) -> Pass:
+    return _ThroughMaxima(network) if is_kims(network.architecture) else _ThroughLayers(network, padding)
+
+
+class _ThroughLayers:
+    def __init__(self, network: TextCNN, padding: Padding) -> None:
+        self._network = network
+        self._one_call = padding.settled
+
+    def __call__(self, vectors: Tensor, slots: Tensor, lengths: list[int]) -> Tensor:
+        embedded = functional.embedding(slots, vectors).transpose(1, 2)
+        # Batches come sorted by length, so there are few runs.
+        runs = [(length, len(list(run))) for length, run in groupby(lengths)]
+        runs = [(slots.shape[1], len(slots))] if self._one_call else runs
+        parts = zip(torch.split(embedded, [count for _, count in runs]), runs, strict=True)
+        features = torch.cat([self._network.layers(part[:, :, :length]) for part, (length, _) in parts])
+        logits: Tensor = self._network.output(features)
+        return logits
+
+
+class _ThroughMaxima:
+    """The same values and gradients, several times sooner."""
+
+    def __init__(self, network: TextCNN) -> None:
+        first, *rest = network.layers
+        branch = next(first.children())
+        self._convs = [module for module in first.modules() if isinstance(module, Conv)]
+        activations = [module for module in branch.children() if not isinstance(module, Conv | OverTime)]
+        self._rest = nn.Sequential(*activations, *rest, network.output)
+
+    def __call__(self, vectors: Tensor, slots: Tensor, lengths: list[int]) -> Tensor:
+        weights: list[Tensor] = [conv.weight for conv in self._convs]
+        values = window_maxima(vectors, slots, weights, padded=self._convs[0].layer.margins[0] > 0)
+        values = values + torch.cat([conv.bias for conv in self._convs if conv.bias is not None])
+        logits: Tensor = self._rest(values)
+        return logits
+
+
+def is_kims(architecture: spec.Architecture) -> bool:
+    """Parallel convolutions that differ only in width, each followed by its maximum, on texts of any length."""
+    first, branches = architecture.layers[0], front_of(architecture).branches
+    if architecture.length or not isinstance(first, spec.Parallel):
+        return False
+    if any(isinstance(layer, spec.Dropout) for branch in first.branches for layer in branch):
+        return False
+    if {plain_edges(branch) for branch in branches} not in ({"none"}, {"full"}):
+        return False
+    settings = {(conv.filters, conv.groups, conv.bias) for conv, _ in branches if isinstance(conv, spec.Conv)}
+    return len(settings) == 1 and settings.pop()[1:] == (1, True)

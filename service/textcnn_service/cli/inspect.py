@@ -1,0 +1,117 @@
+"""`textcnn inspect`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory, memory_for, parameter_count, uses_tables
+from textcnn_model.architecture.layers import Architecture
+from textcnn_model.architecture.network_file import read_network_file
+from textcnn_model.architecture.padding import Padding, padding_for_training
+from textcnn_model.architecture.shapes import Shape, shortest_input, trace
+from textcnn_model.bundle import Bundle
+from textcnn_model.config import Config
+from textcnn_model.errors import listing
+from textcnn_model.training.recipe import Recipe
+from textcnn_service.cli import options
+from textcnn_service.cli.summaries import verification
+
+_EXAMPLE_TOKENS = 32
+
+
+@click.command()
+@options.model
+@click.option("--tokens", type=options.POSITIVE, help="The input length to show shapes for, without padding.")
+@click.option("--classes", type=click.IntRange(min=2), default=2, help="For a TOML file: the number of labels.")
+@click.option(
+    "--vocabulary-size", type=options.POSITIVE, default=Recipe.vocabulary_size, help="For a TOML file: tokens known."
+)
+def inspect(model: Path, tokens: int | None, classes: int, vocabulary_size: int) -> None:
+    """Show a model's layers, shapes, size and history. MODEL may also be a network's TOML file."""
+    if model.is_file() or model.suffix == ".toml":
+        lines = _of_network(read_network_file(model).architecture(), tokens, vocabulary_size, classes)
+    else:
+        lines = _of_bundle(Bundle.open(model), tokens)
+    click.echo("\n".join(lines))
+
+
+def _of_network(architecture: Architecture, tokens: int | None, vocabulary_size: int, classes: int) -> Iterator[str]:
+    if architecture.one_hot:
+        vocabulary_size = architecture.embedding_dim + 2
+    lookups = uses_tables(architecture, vocabulary_size)
+    graph_bytes = 4 * parameter_count(architecture, vocabulary_size, classes)
+    yield from _layers(architecture, tokens, vocabulary_size, classes)
+    yield _padding(padding_for_training(architecture))
+    memory = memory_for(graph_bytes, vocabulary_size, architecture if lookups else None)
+    yield _memory(memory, "lookup" if lookups else "conv")
+
+
+def _of_bundle(bundle: Bundle, tokens: int | None) -> Iterator[str]:
+    from textcnn_model.sizing import memory_to_serve, vocabulary_size_of
+
+    config, rules = bundle.config, bundle.config.text_rules
+    yield _field("Model", f"{bundle.name}, version {bundle.version}")
+    yield _field("Labels", f"{len(config.labels)}: {listing(config.labels, 5)}")
+    yield from _history(config)
+    if config.architecture is None:
+        yield _field("Network", "an ONNX graph, served as it was imported")
+        yield _field("Shortest input", f"{rules.padding.shortest:,} tokens")
+    else:
+        yield ""
+        yield from _layers(config.architecture, tokens, vocabulary_size_of(bundle), len(config.labels))
+    yield _padding(rules.padding)
+    yield _field("Truncation", f"on the {rules.truncation_side}, to {rules.max_tokens:,} tokens")
+    yield _memory(memory_to_serve(bundle), config.graph)
+
+
+def _history(config: Config) -> Iterator[str]:
+    if record := config.training:
+        data = f"{record.rows:,} rows (data {record.data_fingerprint[:12]})"
+        yield _field("Trained", f"{record.date:%Y-%m-%d %H:%M} UTC on {data}, from {record.embeddings} embeddings")
+        if scores := record.validation:
+            yield _field("Accuracy", f"{scores.accuracy:.1%} on {scores.rows:,} held-out rows")
+    if config.imported:
+        yield _field("Imported", f"{config.imported.date:%Y-%m-%d %H:%M} UTC, {verification(config.imported)}")
+
+
+def _layers(architecture: Architecture, tokens: int | None, vocabulary_size: int, classes: int) -> Iterator[str]:
+    shortest = shortest_input(architecture)
+    tokens = tokens or architecture.length or max(shortest, _EXAMPLE_TOKENS)
+    steps = trace(architecture, tokens)
+    kind = "one-hot" if architecture.one_hot else "embedding"
+    embedding = 0 if architecture.one_hot else vocabulary_size * architecture.embedding_dim
+    rows = [
+        ("", f"{kind} of {vocabulary_size:,} tokens", Shape(architecture.embedding_dim, tokens), embedding),
+        *((".".join(map(str, step.place)), str(step.layer), step.output, step.parameters) for step in steps),
+        (
+            "",
+            f"dense, {'sigmoid' if architecture.multi_label else 'softmax'}",
+            Shape(classes),
+            classes * (steps[-1].output.channels + 1),
+        ),
+    ]
+    width = max(len(layer) for _, layer, _, _ in rows)
+    yield f"{'Layer':<{width + 8}} {'Output':>14} {'Parameters':>12}"
+    for place, layer, shape, parameters in rows:
+        yield f"{place:<7} {layer:<{width}} {shape!s:>14} {f'{parameters:,}' if parameters else '':>12}".rstrip()
+    yield ""
+    yield _field("Parameters", f"{parameter_count(architecture, vocabulary_size, classes):,}")
+    yield _field("Shortest input", f"{shortest:,} token{'s' * (shortest > 1)}")
+
+
+def _padding(padding: Padding) -> str:
+    if padding.longest:
+        return _field("Padding", f"on the {padding.side}, to {padding.longest:,} tokens")
+    if padding.extra:
+        return _field("Padding", f"{padding.extra} pads on the {padding.side} of every text")
+    return _field("Padding", f"on the {padding.side}, only to reach the shortest input")
+
+
+def _memory(memory: Memory, graph: str) -> str:
+    serving, loading = (round((PROCESS_BYTES + each) / 1e6, -1) for each in memory)
+    return _field("Memory", f"about {serving:,.0f} MB to serve the {graph} graph, and {loading:,.0f} MB while loading")
+
+
+def _field(name: str, value: str) -> str:
+    return f"{name:<15} {value}"
