@@ -7,7 +7,7 @@ class Prediction(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_def
     """The likeliest `label` and its `score` or, from a multi-label model, the `labels` that apply.
 
     `abstained` says not to rely on them, because the text has no tokens.
-    `truncated` says that the text ran past the model's limit, and only its start was read.
+    `truncated` says that the text ran past the model's limit, and the rest was not read.
     """
 
     label: str | None = None

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textcnn_export.importing.files import Reference
 from textcnn_export.importing.reading import Reading
@@ -14,30 +15,57 @@ from textcnn_export.importing.tokenizing import SPLITTERS, lowercases
 TOLERANCE = 1e-4
 
 _REFERENCES_TO_SEARCH_WITH = 24
-_MOST_CHANGES = 3
+_MOST_SEARCHES = 4
+_MOST_STEPS = 5
+_LEAST_PROGRESS = 0.9
+_MOST_TO_CONFIRM = 4
 _LEADS_TO_FOLLOW = 2
 _LENGTHS = (*range(1, 161), 200, 250, 256, 300, 350, 384, 400, 450, 500, 512, 600, 800, 1000, 1014, 1024, 2000, 2048)
 
 
 def likely_cause(reading: Reading, references: Sequence[Reference]) -> str:
-    worst_first = [references[index] for index in np.argsort(-reading.differences(references))]
-    sample = worst_first[:: -(-len(references) // _REFERENCES_TO_SEARCH_WITH)]
+    differences = reading.differences(references)
+    sample = _worst_first(references, differences)[:: -(-len(references) // _REFERENCES_TO_SEARCH_WITH)]
+    for _ in range(_MOST_SEARCHES):
+        found = _search(reading, sample)
+        if length := found[0].get("length"):  # References that are all short cannot tell one length from the next.
+            found.insert(1, found[0] | {"length": length + 1})
+        remaining = [_differences(reading, each, references) for each in found]
+        if cures := [each for each, left in zip(found, remaining, strict=True) if left.max() <= TOLERANCE]:
+            return _cure(cures)
+        if _error(reading, found[0], sample) > 0:
+            break
+        sample = [
+            *_worst_first(references, remaining[0])[:3],
+            *sample,
+        ]  # It fooled the sample, so add what it got wrong.
+    nearer = f", though {as_options(found[0])} comes closer" * bool(remaining[0].mean() < differences.mean() / 2)
+    length = reading.rules.padding.longest
+    return (
+        f"No setting explains it{nearer}. Check that the vocabulary is the one that it was trained with, and that the "
+        f"references were made one text at a time, {f'cut or padded to {length} tokens, ' if length else ''}"
+        "after model.eval()"
+    )
+
+
+def _search(reading: Reading, sample: Sequence[Reference]) -> list[Change]:
+    """The fewest changes that make the sample agree or, if there are none, the ones that come closest."""
     leads: list[Change] = [{}]
-    closest: list[tuple[float, Change]] = [(_error(reading, {}, sample), {})]
-    for _ in range(_MOST_CHANGES):
+    closest: tuple[float, Change] = (_error(reading, {}, sample), {})
+    for _ in range(_MOST_STEPS):
         changes = [lead | each for lead in leads for each in _changes(reading.changed(**lead), sample, set(lead))]
         ranked = _ranked(reading, changes, sample)
-        promising = [each for error, each in ranked if error <= TOLERANCE]
-        if cures := [each for each in promising if reading.changed(**each).differences(references).max() <= TOLERANCE]:
-            return _cure(cures)
-        closest += ranked[:1]
-        leads = [each for _, each in ranked[:_LEADS_TO_FOLLOW]]
-    error, change = min(closest, key=lambda pair: (round(pair[0], 5), len(pair[1])))
-    nearer = f", though {as_options(change)} comes closer" if error < closest[0][0] / 2 else ""
-    return (
-        f"No setting explains it{nearer}. Check that the vocabulary is the one that it was trained with, "
-        "and that the references were made one text at a time, after model.eval()"
-    )
+        if agreeing := [each for error, each in ranked if error == 0]:
+            return agreeing[:_MOST_TO_CONFIRM]
+        if not ranked or ranked[0][0] > _LEAST_PROGRESS * closest[0]:
+            break
+        closest = ranked[0]
+        leads = [each for error, each in ranked[:_LEADS_TO_FOLLOW] if error < np.inf]
+    return [closest[1]]
+
+
+def _worst_first(references: Sequence[Reference], differences: NDArray[np.float64]) -> list[Reference]:
+    return [references[index] for index in np.argsort(-differences)]
 
 
 def _cure(cures: list[Change]) -> str:
@@ -66,10 +94,9 @@ def _changes(reading: Reading, sample: Sequence[Reference], settled: set[str]) -
         changes += [*({"tokenizer": each} for each in SPLITTERS), *({"unk_token": each} for each in (*ids, NO_TOKEN))]
     else:
         changes.append({"special_tokens": not settings.special_tokens})
-    if settled.isdisjoint({"length", "max_tokens"}):
-        changes += _best_lengths(reading, sample)
-    for change in changes:
-        if settled.isdisjoint(change) and all(getattr(settings, name) != value for name, value in change.items()):
+    # The best length is chosen afresh each time, as other changes move it.
+    for change in [*(each for each in changes if settled.isdisjoint(each)), *_best_lengths(reading, sample)]:
+        if all(getattr(settings, name) != value for name, value in change.items()):
             yield change
 
 
@@ -81,17 +108,23 @@ def _best_lengths(reading: Reading, sample: Sequence[Reference]) -> Iterator[Cha
     cut = [{"max_tokens": length} | unfixed for length in _LENGTHS if length < len(longest.text)]
     for changes in (fixed, cut):
         ranked = _ranked(reading, changes, [sample[0], longest])
-        sifted = [each for place, (error, each) in enumerate(ranked) if error <= TOLERANCE or place < _LEADS_TO_FOLLOW]
+        sifted = [each for place, (error, each) in enumerate(ranked) if error == 0 or place < _LEADS_TO_FOLLOW]
         yield from (each for _, each in _ranked(reading, sifted, sample)[:_LEADS_TO_FOLLOW])
 
 
 def _ranked(reading: Reading, changes: Sequence[Change], references: Sequence[Reference]) -> list[tuple[float, Change]]:
-    """Best first, with their errors. Rounding keeps equals in the order given."""
-    return sorted(((round(_error(reading, each, references), 6), each) for each in changes), key=lambda pair: pair[0])
+    """Best first, with their errors."""
+    return sorted(((_error(reading, each, references), each) for each in changes), key=lambda pair: pair[0])
 
 
 def _error(reading: Reading, change: Change, references: Sequence[Reference]) -> float:
+    """Zero if every reference agrees."""
+    differences = _differences(reading, change, references)
+    return float(differences[differences > TOLERANCE].sum())
+
+
+def _differences(reading: Reading, change: Change, references: Sequence[Reference]) -> NDArray[np.float64]:
     try:
-        return float(reading.changed(**change).differences(references).mean())
+        return reading.changed(**change).differences(references)
     except Exception:  # The model cannot run like that, whether we or onnxruntime find out.
-        return np.inf
+        return np.full(len(references), np.inf)

@@ -8,7 +8,7 @@ from textcnn_model.architecture.layers import Architecture, Conv
 MAX_TABLE_BYTES = 512 * 2**20
 # Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
 _MOST_GROWTH_FROM_SHARING = 1.65
-# Fetching a sum costs about as much as working it out from this many channels.
+# Fetching a sum costs about as much as working it out from this many channels, in groups or not.
 _LEAST_CHANNELS = 16
 
 
@@ -24,9 +24,11 @@ class Table(NamedTuple):
 
 def plan_tables(architecture: Architecture) -> list[Table]:
     tables: list[Table] = []
+    if architecture.embedding_dim < _LEAST_CHANNELS:
+        return tables
     for index, branch in reversed(list(enumerate(front_of(architecture).branches))):
         conv = branch[0] if branch else None
-        if not isinstance(conv, Conv) or not _gains(conv, architecture.embedding_dim):
+        if not isinstance(conv, Conv):
             continue
         table = Table(index, (conv,), plain_edges(branch))
         if table.edges and tables and (tables[0].first_branch, tables[0].edges) == (index + 1, table.edges):
@@ -44,7 +46,3 @@ def table_bytes(tables: list[Table], vocabulary_size: int) -> int:
 
 def _row_size(table: Table) -> int:
     return table.kernel_size * sum(conv.filters for conv in table.convs)
-
-
-def _gains(conv: Conv, channels: int) -> bool:
-    return channels // conv.groups >= _LEAST_CHANNELS
