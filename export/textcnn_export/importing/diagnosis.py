@@ -60,7 +60,11 @@ def _search(reading: Reading, sample: Sequence[Reference]) -> list[Change]:
         if not ranked or ranked[0][0] > _LEAST_PROGRESS * closest[0]:
             break
         closest = ranked[0]
-        leads = [each for error, each in ranked[:_LEADS_TO_FOLLOW] if error < np.inf]
+        # Leads must differ in kind, or two lengths that only flatter the sample would crowd out the real cause.
+        kinds = {
+            frozenset(each.keys() - {"length", "max_tokens"}): each for error, each in ranked[::-1] if error < np.inf
+        }
+        leads = [each for _, each in ranked if each in kinds.values()][:_LEADS_TO_FOLLOW]
     return [closest[1]]
 
 
