@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test lint benchmark accuracy demo
+.PHONY: serve test lint benchmark soak accuracy demo
 
 # Serves the demo, or other models with ARGS="my-model --port 9000".
 serve: .venv-serve/installed
@@ -21,14 +21,16 @@ benchmark: .venv/installed
 	.venv/bin/python -m benchmarks.speed $(DATA)
 	.venv/bin/python -m benchmarks.training $(DATA)
 
+soak: .venv/installed
+	.venv/bin/python -m benchmarks.soak $(DATA)
+
 accuracy: .venv/installed
 	.venv/bin/python $(INSTALL) --editable '.[benchmark]'
 	.venv/bin/python -m benchmarks.accuracy $(DATA) $(ARGS)
 
 demo: .venv/installed
-	.venv/bin/textcnn train $(DATA)/banking77/train.jsonl.gz --out build/demo --overwrite \
-		--vocabulary-size 8000 --embedding-dim 144
-	.venv/bin/textcnn export build/demo --out service/textcnn_service/demo --overwrite --no-weights
+	.venv/bin/textcnn train $(DATA)/banking77/train.jsonl.gz --out service/textcnn_service/demo --overwrite \
+		--vocabulary-size 4000 --embedding-dim 128
 	.venv/bin/textcnn evaluate service/textcnn_service/demo $(DATA)/banking77/test.jsonl.gz
 
 .venv-serve/installed: pyproject.toml constraints.txt
@@ -38,5 +40,5 @@ demo: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/python $(INSTALL) --editable '.[train,dev]'
+	.venv/bin/python $(INSTALL) --editable '.[train,otel,dev]'
 	touch $@

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from benchmarks import contenders
 from benchmarks.datasets import FOLDS, KIM, SETS, Task, is_cross_validated, tasks_of
-from textcnn_model.cpus import cpu_allowance
+from textcnn_model.allowance import cpu_allowance
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.scores import overall_scores
 

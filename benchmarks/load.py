@@ -21,6 +21,8 @@ class LoadResult(msgspec.Struct):
     requests_per_second: float
     median_ms: float
     p99_ms: float
+    requests: int
+    refusals: int
     failures: int
 
 
@@ -29,7 +31,7 @@ class Server:
     pid: int
     port: int
 
-    def load(self, bodies: Path, connections: int, seconds: int) -> LoadResult:
+    def load(self, bodies: Path, connections: int, seconds: int, may_refuse: bool = False) -> LoadResult:
         command = [
             *(
                 "taskset",
@@ -39,15 +41,15 @@ class Server:
                 "-t1",
                 f"-c{connections}",
                 f"-d{seconds}",
-                "--timeout=10",
+                "--timeout=30",
             ),
             *("-s", str(Path(__file__).with_name("post.lua")), f"http://127.0.0.1:{self.port}/predict"),
             *("--", str(bodies)),
         ]
         output = subprocess.run(command, check=True, capture_output=True).stdout
         result = msgspec.json.decode(output.splitlines()[-1], type=LoadResult)
-        if result.failures:
-            raise RuntimeError(f"{result.failures} requests failed, so the run measures nothing")
+        if result.failures or (result.refusals and not may_refuse):
+            raise RuntimeError(f"{result.failures + result.refusals} requests failed, so the run measures nothing")
         time.sleep(0.3)  # Lets the server finish the requests that wrk left behind.
         return result
 
@@ -71,7 +73,9 @@ def serving(module_and_arguments: Sequence[str], variables: Mapping[str, str]) -
         "--port",
         str(port),
     ]
-    with subprocess.Popen(command, env={**os.environ, **variables}, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, env={**os.environ, "TEXTCNN_DRAIN_SECONDS": "0", **variables}, stderr=subprocess.DEVNULL
+    ) as process:
         try:
             deadline = time.monotonic() + _START_SECONDS
             while not _is_listening(port):

@@ -15,7 +15,7 @@ end
 function done(summary, latency)
   local errors = summary.errors
   print(string.format(
-    '{"requests_per_second": %f, "median_ms": %f, "p99_ms": %f, "failures": %d}',
+    '{"requests_per_second": %f, "median_ms": %f, "p99_ms": %f, "requests": %d, "refusals": %d, "failures": %d}',
     summary.requests / summary.duration * 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
-    errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+    summary.requests, errors.status, errors.connect + errors.read + errors.write + errors.timeout))
 end

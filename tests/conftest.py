@@ -37,5 +37,5 @@ def classifier(bundle):
 def server(bundle):
     from textcnn_service.cli.serve import DEMO
 
-    with serving(bundle, DEMO) as client:
+    with serving(bundle, DEMO, "--workers=2") as client:
         yield client

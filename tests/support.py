@@ -1,13 +1,19 @@
 """Real command-line and server processes, for tests."""
 
-import re
+import http.client
+import json
+import socket
 import subprocess
 import sys
+import threading
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
+import psutil
 from click.testing import CliRunner
+from prometheus_client.parser import text_string_to_metric_families
 
 from textcnn_service.cli import main
 
@@ -27,21 +33,97 @@ def invoke(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
+class Server(httpx2.Client):
+    """A client for a real server, with its process and its log."""
+
+    def __init__(self, process, **options):
+        self.process, self.lines = process, []
+        self._reader = threading.Thread(target=lambda: self.lines.extend(process.stderr), daemon=True)
+        self._reader.start()
+        wait_until(lambda: self.logged("running on") or not self._reader.is_alive())
+        assert self.logged("running on"), f"the server did not start:\n{''.join(self.lines)}"
+        super().__init__(base_url=self.logged("running on")[0]["url"], trust_env=False, timeout=60, **options)
+
+    def logged(self, words):
+        return [
+            entry for line in list(self.lines) if line[0] == "{" and words in (entry := json.loads(line))["message"]
+        ]
+
+    def whole_log(self):
+        """Stops the server."""
+        self.process.terminate()
+        self._reader.join(60)
+        return "".join(self.lines)
+
+    def connect(self):
+        return socket.create_connection((self.base_url.host, self.base_url.port), timeout=30)
+
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+    def metrics(self):
+        """Each sample, by its name less `textcnn_` and its labels' values."""
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        samples = (each for family in families for each in family.samples)
+        return {(each.name.removeprefix("textcnn_"), *each.labels.values()): each.value for each in samples}
+
+
 @contextmanager
-def serving(*arguments, command=TEXTCNN, **options):
-    """A client for `textcnn serve`, running on a free port."""
-    command = [*command, "serve", *map(str, arguments), "--port", "0"]
+def serving(*arguments, command=TEXTCNN, client=None, **options):
+    """`textcnn serve` on a free port. Unless told otherwise, it has one worker and stops at once."""
+    command = [*command, "serve", "--port=0", "--workers=1", "--drain-seconds=0", *map(str, arguments)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
         try:
-            log = ""
-            while not (listening := re.search(r"running on (http://\S+)", log)):
-                line = process.stderr.readline()
-                assert line, f"the server did not start:\n{log}"
-                log += line
-            with httpx2.Client(base_url=listening[1], trust_env=False, timeout=60) as client:
-                yield client
+            with Server(process, **client or {}) as server:
+                yield server
+            server.whole_log()
         finally:
             process.terminate()
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def post_bytes(body, path="/predict", headers=""):
+    body = body if isinstance(body, bytes) else json.dumps(body).encode()
+    return f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n{headers}\r\n".encode() + body
+
+
+def read_reply(connection):
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return httpx2.Response(response.status, headers=response.getheaders(), content=response.read())
+
+
+@contextmanager
+def steady_load(server, body, callers=4, seconds=60):
+    """Callers who keep sending until the block ends. Yields their replies, with any error in place of its reply."""
+    replies, stop = [], threading.Event()
+
+    def call():
+        deadline = time.monotonic() + seconds
+        with httpx2.Client(base_url=server.base_url, trust_env=False, timeout=60) as client:
+            while not stop.wait(0.002) and time.monotonic() < deadline:
+                try:
+                    replies.append(client.post("/predict", json=body))
+                except httpx2.HTTPError as error:
+                    replies.append(error)
+
+    threads = [threading.Thread(target=call) for _ in range(callers)]
+    for thread in threads:
+        thread.start()
+    try:
+        wait_until(lambda: len(replies) > 10 * callers)
+        yield replies
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
 
 
 def contents(folder):

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import msgspec
 import safetensors.torch
-from torch import Tensor
 
 from textcnn_export.graph import export_graph
-from textcnn_export.parity import check_parity
+from textcnn_export.parity import IMPORT_TOLERANCE, TOLERANCE, check_parity
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Bundle, Destination, damaged
 from textcnn_model.config import Graph
 from textcnn_model.errors import BundleError, NetworkError
+from textcnn_model.migration import migrate_weights
 from textcnn_model.training.model import Model
 from textcnn_model.training.network import TextCNN
 
@@ -24,7 +24,9 @@ def write_bundle(model: Model, destination: Destination, graph: Graph = "lookup"
     """Export, check, and only then write. Without `weights` the bundle serves but cannot be re-exported."""
     padding = model.config.text_rules.padding
     exported = export_graph(model.network, padding, graph)
-    difference = check_parity(model.network.eval(), padding, exported)
+    difference = check_parity(
+        model.network.eval(), padding, exported, IMPORT_TOLERANCE if model.config.imported else TOLERANCE
+    )
     files = {GRAPH_FILE: exported.serialized, TOKENIZER_FILE: model.tokenizer_json.encode()}
     if weights:
         files[WEIGHTS_FILE] = safetensors.torch.save(model.network.state_dict())
@@ -36,26 +38,10 @@ def read_model(bundle: Bundle) -> Model:
     config = bundle.config
     if WEIGHTS_FILE not in config.checksums or config.architecture is None:
         raise BundleError(f"{bundle.name} was saved without {WEIGHTS_FILE}, so it cannot be exported again")
-    weights = _migrated(safetensors.torch.load(bundle.read(WEIGHTS_FILE)), config.format_version)
+    weights = migrate_weights(safetensors.torch.load(bundle.read(WEIGHTS_FILE)), config.format_version)
     try:
         network = TextCNN(len(weights["embedding.weight"]), config.architecture, len(config.labels))
         network.load_state_dict(weights)
     except (RuntimeError, NetworkError) as error:
         raise damaged(bundle.folder / CONFIG_FILE, "it does not describe the weights") from error
     return Model(network, bundle.read(TOKENIZER_FILE).decode(), config)
-
-
-def _migrated(weights: dict[str, Tensor], format_version: int) -> dict[str, Tensor]:
-    """Format 1 kept all the convolutions' biases in one vector."""
-    if format_version > 1:
-        return weights
-    migrated = {
-        "embedding.weight": weights["convolutions.embedding.weight"],
-        "output.weight": weights["head.linear.weight"],
-        "output.bias": weights["head.linear.bias"],
-    }
-    kernels = sum(name.startswith("convolutions.convs.") for name in weights)
-    for index, bias in enumerate(weights["head.bias"].chunk(kernels)):
-        migrated[f"layers.0.{index}.0.weight"] = weights[f"convolutions.convs.{index}.weight"]
-        migrated[f"layers.0.{index}.0.bias"] = bias
-    return migrated

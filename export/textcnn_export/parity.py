@@ -10,11 +10,12 @@ from textcnn_model.session import Session
 from textcnn_model.training.network import TextCNN
 
 TOLERANCE = 1e-5
+IMPORT_TOLERANCE = 1e-4  # Nothing kept their logits small, and float32 errs in proportion.
 _LENGTHS = (*range(12), *[7] * 32, 33, 34, 35, 600)
 
 
-def check_parity(network: TextCNN, padding: Padding, exported: Exported) -> float:
-    """The largest difference in a probability, which must be within `TOLERANCE`.
+def check_parity(network: TextCNN, padding: Padding, exported: Exported, tolerance: float = TOLERANCE) -> float:
+    """The largest difference in a probability, which must be within `tolerance`.
 
     PyTorch reads each text alone, and at its full fixed length if it has one. The graph is run as it is served.
     """
@@ -26,9 +27,9 @@ def check_parity(network: TextCNN, padding: Padding, exported: Exported) -> floa
     session, served = Session(exported.serialized), Batching(padding, exported.end_id)
     alone = np.concatenate([served.run(session.run, [text]) for text in texts])
     differences = np.abs(np.stack([alone, served.run(session.run, texts)]) - expected).max(axis=(0, 2))
-    if not differences.max() <= TOLERANCE:  # Written so that NaN fails.
+    if not differences.max() <= tolerance:  # Written so that NaN fails.
         raise ExportError(
             f"the graph differs from PyTorch by {differences.max():.1e} on a text of "
-            f"{len(texts[differences.argmax()])} tokens, and the limit is {TOLERANCE:.0e}; nothing was written"
+            f"{len(texts[differences.argmax()])} tokens, and the limit is {tolerance:.0e}; nothing was written"
         )
     return float(differences.max())

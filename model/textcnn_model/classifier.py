@@ -1,19 +1,22 @@
 """Texts in, probabilities out: the middle that every interface shares."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Self
+from functools import cached_property
+from time import perf_counter
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textcnn_model.allowance import cpu_allowance
 from textcnn_model.batching import Batching, work_of
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, Bundle, damaged
 from textcnn_model.config import Device
-from textcnn_model.cpus import cpu_allowance
-from textcnn_model.encoder import Encoder, compile_tokenizer
-from textcnn_model.errors import InvalidInputError
+from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
+from textcnn_model.errors import BundleError, InvalidInputError
+from textcnn_model.explanation.explainer import Explainer
 from textcnn_model.prediction import Prediction
 from textcnn_model.session import Session
 
@@ -22,17 +25,25 @@ _WORK_PER_BLOCK = 200_000
 # float32 holds about seven digits; the ten more that a Python float would print are noise.
 _DECIMALS = 8
 
+Result = TypeVar("Result")
 
-class _Block(NamedTuple):
-    probabilities: NDArray[np.float32]  # [texts, classes]
-    token_counts: list[int]
+
+class Scored(NamedTuple):
+    """Some texts, after the network."""
+
+    texts: list[str]
+    token_ids: list[TokenIds]
     truncated: list[bool]
+    probabilities: NDArray[np.float32]  # [texts, classes]
+    tokenize_seconds: float
+    inference_seconds: float
 
 
 class Classifier:
     """A loaded, checked and warmed model. Safe to share between threads."""
 
     def __init__(self, bundle: Bundle, device: Device = "auto", threads: int | None = None) -> None:
+        self._bundle = bundle
         self.name = bundle.name
         self.version = bundle.version
         self.config = bundle.config
@@ -53,28 +64,56 @@ class Classifier:
 
     def predict_proba(self, texts: Iterable[str]) -> NDArray[np.float32]:
         """Probabilities [texts, classes], with the columns in the order of `labels`."""
-        blocks = [block.probabilities for block in self._run(texts)]
-        return np.concatenate(blocks) if blocks else np.empty((0, len(self.labels)), dtype=np.float32)
+        blocks = self._in_blocks(texts, lambda block: self.score(block).probabilities)
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
-    def predict(self, texts: Iterable[str], top_k: int | None = None) -> list[Prediction]:
-        """A prediction for each text. `top_k` keeps only that many probabilities, likeliest first."""
+    def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
+        """A prediction for each text. `top_k` keeps only that many probabilities, likeliest first.
+
+        `explain` adds the phrases that decided the label.
+        """
         if top_k is not None and top_k < 1:
             raise InvalidInputError(f"top_k must be at least 1, not {top_k}")
-        return [prediction for block in self._run(texts) for prediction in self._predictions(block, top_k)]
+        blocks = self._in_blocks(texts, lambda block: self.predictions(self.score(block), top_k, explain))
+        return [prediction for block in blocks for prediction in block]
 
-    def _run(self, texts: Iterable[str]) -> list[_Block]:
-        blocks = _blocks(_listed(texts))
-        if self._threads == 1 or len(blocks) <= 1:
-            return [self._run_block(block) for block in blocks]
-        with ThreadPoolExecutor(self._threads) as pool:
-            return list(pool.map(self._run_block, blocks))
-
-    def _run_block(self, texts: list[str]) -> _Block:
+    def score(self, texts: list[str]) -> Scored:
+        """The first half of `predict`, in this thread, for callers that do their own batching."""
+        started = perf_counter()
         token_ids, truncated = self._encoder.encode(texts)
-        probabilities = self._batching.run(self._session.run, token_ids)
-        return _Block(probabilities, [len(ids) for ids in token_ids], truncated)
+        tokenized = perf_counter()
+        if texts:
+            probabilities = self._batching.run(self._session.run, token_ids)
+        else:
+            probabilities = np.empty((0, len(self.labels)), dtype=np.float32)
+        return Scored(texts, token_ids, truncated, probabilities, tokenized - started, perf_counter() - tokenized)
 
-    def _predictions(self, block: _Block, top_k: int | None) -> list[Prediction]:
+    def predictions(self, scored: Scored, top_k: int | None = None, explain: bool = False) -> list[Prediction]:
+        """The second half."""
+        predictions = self._predictions(scored, top_k)
+        if explain:
+            explainer, columns = self._explainer, scored.probabilities.argmax(axis=1).tolist()
+            for prediction, text, ids, column in zip(predictions, scored.texts, scored.token_ids, columns, strict=True):
+                prediction.explanation = explainer.explain(text, ids, column)
+        return predictions
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        try:
+            return Explainer(self._bundle, self._encoder)
+        except BundleError as error:
+            raise BundleError(
+                f"{self.name} cannot explain: its weights on disk are not the ones it was loaded with"
+            ) from error
+
+    def _in_blocks(self, texts: Iterable[str], run: Callable[[list[str]], Result]) -> list[Result]:
+        blocks = _blocks(_listed(texts))
+        if self._threads == 1 or len(blocks) == 1:
+            return [run(block) for block in blocks]
+        with ThreadPoolExecutor(self._threads) as pool:
+            return list(pool.map(run, blocks))
+
+    def _predictions(self, block: Scored, top_k: int | None) -> list[Prediction]:
         labels, empty = self.labels, self._encoder.empty_length
         rounded = block.probabilities.astype(np.float64).round(_DECIMALS)
         if top_k is None:
@@ -86,7 +125,7 @@ class Classifier:
                 {labels[column]: value for column, value in zip(*row, strict=True)}
                 for row in zip(columns.tolist(), values.tolist(), strict=True)
             ]
-        rows = zip(shown, block.token_counts, block.truncated, strict=True)
+        rows = zip(shown, map(len, block.token_ids), block.truncated, strict=True)
         if self.config.label_thresholds is not None:
             return [
                 Prediction(labels=applying, probabilities=each, abstained=tokens == empty, truncated=cut)
@@ -121,6 +160,6 @@ def _listed(texts: Iterable[str]) -> list[str]:
 def _blocks(texts: list[str]) -> list[list[str]]:
     work = work_of(texts)
     if work <= _WORK_PER_BLOCK:
-        return [texts] if texts else []
+        return [texts]
     size = max(1, len(texts) * _WORK_PER_BLOCK // work)
     return [texts[start : start + size] for start in range(0, len(texts), size)]

@@ -10,6 +10,8 @@ from textcnn_model.architecture.padding import Padding, Side
 
 FORMAT_VERSION = 2
 UNKNOWN_ID = 1
+CONFIDENCE_EDGES = tuple(tenth / 10 for tenth in range(1, 10))
+LENGTH_EDGES = tuple(2.0**power for power in range(15))
 
 Graph = Literal["lookup", "conv"]
 Device = Literal["auto", "cpu", "cuda"]

@@ -12,6 +12,10 @@ from textcnn_model.errors import InvalidInputError
 
 TokenIds = NDArray[np.int64]
 
+# The tokenizer reads all of a text before it truncates, and a 16 MB one can cost it gigabytes.
+_CHARACTERS_PER_TOKEN = 16
+_LEAST_CHARACTERS = 2**18
+
 
 def compile_tokenizer(tokenizer_json: str) -> CompiledTokenizer:
     return Tokenizer.from_str(tokenizer_json).compile()
@@ -24,11 +28,20 @@ class Encoder:
         self._at_limit = Truncation(rules.max_tokens, direction=rules.truncation_side)
         # One token past the limit tells a text that was cut from one that just fits.
         self._past_limit = Truncation(rules.max_tokens + 1, direction=rules.truncation_side)
-        self._kept = slice(rules.max_tokens) if rules.truncation_side == "right" else slice(-rules.max_tokens, None)
+        self._max_characters = max(_LEAST_CHARACTERS, _CHARACTERS_PER_TOKEN * rules.max_tokens)
+        self._kept, self._readable = (
+            slice(limit) if rules.truncation_side == "right" else slice(-limit, None)
+            for limit in (rules.max_tokens, self._max_characters)
+        )
         self.empty_length = len(self._token_ids([""], None)[0])  # The special tokens, if there are any.
 
     def encode(self, texts: Sequence[str]) -> tuple[list[TokenIds], list[bool]]:
         """Each text's token ids, up to the limit, and whether it had more."""
+        if max(map(len, texts), default=0) > self._max_characters:
+            token_ids, truncated = self.encode([text[self._readable] for text in texts])
+            return token_ids, [
+                cut or len(text) > self._max_characters for cut, text in zip(truncated, texts, strict=True)
+            ]
         rules = self._rules
         if rules.drop_unknown:
             token_ids = [ids[ids != rules.unknown_id] for ids in self._token_ids(texts, None)]
@@ -40,6 +53,14 @@ class Encoder:
         if rules.special_tokens:  # Only the tokenizer knows how to cut a text and keep them.
             return self._token_ids(texts, self._at_limit), truncated
         return [ids[self._kept] for ids in token_ids], truncated
+
+    def bare_ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's own tokens: all of them, and no special ones."""
+        encodings = self._tokenizer.encode_batch(
+            texts, add_special_tokens=False, encode_special_tokens=True, padding=None, truncation=None
+        )
+        dropped = self._rules.unknown_id if self._rules.drop_unknown else None
+        return [[each for each in encoding.ids if each != dropped] for encoding in encodings]
 
     def _token_ids(self, texts: Sequence[str], truncation: Truncation | None) -> list[TokenIds]:
         try:

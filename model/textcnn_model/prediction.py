@@ -3,6 +3,28 @@
 import msgspec
 
 
+class Phrase(msgspec.Struct, gc=False):
+    """`text[start:end]`, counted in code points, and what it adds to the logit."""
+
+    text: str
+    start: int
+    end: int
+    weight: float
+
+
+class Explanation(msgspec.Struct, gc=False):
+    """The likeliest label's `logit` is `bias`, plus `padding`, plus the weights of the `phrases` (strongest first).
+
+    `padding` is from the filters that found nothing in the text better than the blank around it.
+    """
+
+    label: str
+    logit: float
+    bias: float
+    padding: float
+    phrases: list[Phrase]
+
+
 class Prediction(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """The likeliest `label` and its `score` or, from a multi-label model, the `labels` that apply.
 
@@ -16,3 +38,4 @@ class Prediction(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_def
     probabilities: dict[str, float]
     abstained: bool
     truncated: bool
+    explanation: Explanation | None = None

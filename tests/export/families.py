@@ -31,6 +31,10 @@ def clean_str(text):
     return re.sub(r"[()?]", r" \\\g<0> ", re.sub("[,!]", r" \g<0> ", text)).lower().split()
 
 
+def clean_each_word(text):
+    return [" ".join(clean_str(word)) for word in text.lower().split()]
+
+
 def basic_english(text):
     text = text.lower().replace('"', "").replace("<br />", " ")
     return re.sub(r"['.,()!?]", r" \g<0> ", re.sub("[;:]", " ", text)).split()

@@ -37,6 +37,7 @@ def top_two(scores):
     [
         (families.chinese(), "vocab.pkl", "--preset chinese"),
         (families.shawn(), "vocab.txt", "--preset shawn"),
+        (families.shawn(split=families.clean_each_word), "vocab.json", "--preset shawn"),
         (families.trevett(), "vocab.json", "--preset trevett"),
         (families.trevett_old(), "vocab.json", "--preset trevett-old"),
         (
@@ -48,7 +49,7 @@ def top_two(scores):
         (families.graykode(), "vocab.json", "--preset graykode"),
         (families.gaussic(), "vocab.txt", GAUSSIC),
     ],
-    ids=["chinese", "shawn", "trevett", "trevett-old", "tencent", "d2l", "graykode", "gaussic"],
+    ids=["chinese", "shawn", "shawn-torchtext", "trevett", "trevett-old", "tencent", "d2l", "graykode", "gaussic"],
 )
 def test_each_family_is_served_as_the_original_predicts(family, vocab, options, tmp_path):
     texts = KNOWN if family.pad is None else [*TEXTS, *KNOWN]
@@ -163,6 +164,8 @@ def test_a_hidden_dense_layer_is_imported(tmp_path):
         (families.shawn(), {"deep.weight": torch.zeros(8, 8, 3)}, True, "'deep.weight'"),
         (families.shawn(), {"other.weight": torch.zeros(3, 24)}, True, "could be any of .*'other.weight'"),
         (families.shawn(), {"wide.weight": torch.zeros(8, 1, 9, 24)}, False, "order .*'wide.weight'"),
+        (families.shawn(pool=top_two), {}, True, "'fc1.weight' .* reads 2 values"),
+        (families.shawn(conv="width_1{}"), {}, False, "order .*'width_10.weight'"),
         (families.tencent(), {}, True, "'char_embedding.embedding.weight'"),
         (families.d2l(), {}, False, "'constant_embedding.weight'.*--embedding"),
     ],
@@ -170,6 +173,12 @@ def test_a_hidden_dense_layer_is_imported(tmp_path):
 def test_an_ambiguous_or_unexplained_tensor_is_named(family, extra, ordered, named):
     with pytest.raises(ForeignModelError, match=named):
         parts_of(family.state | extra, family, ordered)
+
+
+def test_a_file_with_two_models_is_refused(tmp_path):
+    torch.save({name: {"state_dict": families.shawn().state} for name in ("best", "last")}, tmp_path / "two.pt")
+    with pytest.raises(ForeignModelError, match=r"best.*last"):
+        read_tensors(tmp_path / "two.pt")
 
 
 class MakesAFolder:
@@ -221,6 +230,7 @@ SPLITS = {
     "whitespace": str.split,
     "space": lambda text: text.split(" ") if text else [],
     "clean_str": families.clean_str,
+    "clean_str by word": families.clean_each_word,
     "basic_english": families.basic_english,
 }
 
@@ -230,5 +240,6 @@ SPLITS = {
 def test_a_tokenizer_cuts_texts_as_python_does(name, texts):
     expected = list(map(SPLITS[name], texts))
     ids = {token: index for index, token in enumerate(dict.fromkeys(sum(expected, ["<unk>", "<pad>"])))}
-    tokenizer = build_tokenizing(Settings(name), Vocabulary(ids, len(ids))).compiled
+    ids |= {"did n't": len(ids)} if name == "clean_str by word" else {}
+    tokenizer = build_tokenizing(Settings(name.split()[0]), Vocabulary(ids, len(ids))).compiled
     assert [tokenizer.encode(text).ids for text in texts] == [[ids[token] for token in each] for each in expected]

@@ -110,7 +110,8 @@ def test_further_inputs_and_outputs_are_asked_about(tmp_path):
 def test_scores_that_may_be_probabilities_already_are_not_guessed_at(tmp_path):
     family = families.chinese(multi_label=True)
     file = export(lambda x: family.logits(x).sigmoid(), tmp_path / "model.onnx", ids(2, 32))
-    assert "--outputs" in run_import(family, file, "--preset chinese").stderr
+    assert "--outputs" in invoke("import", file, *family.save(tmp_path), "--preset=chinese").stderr
+    assert "--outputs multi-label-probabilities" in run_import(family, file, "--preset chinese").stderr
     assert_serves(family, file, "--preset chinese --outputs multi-label-probabilities")
     assert Classifier.load(tmp_path / "out").predict(["late"])[0].labels is not None
 
@@ -152,6 +153,7 @@ def test_a_tokenizer_json_keeps_its_special_tokens_when_a_text_is_cut(tmp_path):
         (lambda logits, x: logits(x) + torch.rand_like(logits(x)), "", "model.eval()"),
         (lambda logits, x: logits(x), "--outputs probabilities", "not probabilities"),
         (lambda logits, x: logits(x), "--pad-id 5000", "--vocab"),
+        (lambda logits, x: logits(x), "--unk-id 5000", "--vocab"),
     ],
 )
 def test_a_graph_that_does_not_fit_gives_a_one_line_error(forward, options, cause, tmp_path):

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from tests.support import TICKETS
 from textcnn_model import Classifier
 from textcnn_model.bundle import TOKENIZER_FILE
-from textcnn_model.cpus import cpu_allowance
 from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DeviceError, InvalidInputError
 from textcnn_service.cli.serve import DEMO
@@ -102,12 +101,6 @@ def test_cuda_matches_the_cpu(bundle):
     np.testing.assert_allclose(on_gpu.predict_proba(texts), on_cpu.predict_proba(texts), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "files",
-    [{"cpu.max": "50000 100000\n"}, {"cpu/cpu.cfs_quota_us": "150000\n", "cpu/cpu.cfs_period_us": "100000\n"}],
-)
-def test_a_cgroup_quota_limits_the_threads(tmp_path, files):
-    (tmp_path / "cpu").mkdir()
-    for name, content in files.items():
-        (tmp_path / name).write_text(content)
-    assert cpu_allowance(tmp_path) == 1
+def test_a_text_is_read_only_so_far_however_few_tokens_that_gives(classifier):
+    near, far = classifier.predict([" " * 2**17 + "refund", " " * 2**18 + "refund"])
+    assert [(each.abstained, each.truncated) for each in (near, far)] == [(False, False), (True, True)]

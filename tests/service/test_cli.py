@@ -80,5 +80,4 @@ def test_imports_stay_light(module, unwanted):
 def test_the_demo_is_small_and_credits_its_data():
     files = contents(DEMO)
     assert sum(map(len, files.values())) <= 6_000_000
-    assert "weights.safetensors" not in files
     assert b"CC BY 4.0" in files["README.md"]

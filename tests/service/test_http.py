@@ -1,20 +1,15 @@
 import json
-import socket
+import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import textcnn
 
 TEXTS = ["I was charged twice", "", "café 你好 😀", "[PAD]", "the app crashes " * 300, "parcel"]
-
-
-def exchange(server, request):
-    """Send raw bytes, and return the status line's code."""
-    with socket.create_connection((server.base_url.host, server.base_url.port), timeout=30) as connection:
-        connection.sendall(request)
-        return int(connection.recv(4096).split()[1])
 
 
 def test_python_the_command_line_and_http_agree(server, bundle, classifier):
@@ -53,6 +48,9 @@ MALFORMED = [
     (b"text=hello", 400, "JSON"),
     (b'{"text": "caf\xe9"}', 400, "UTF-8"),
     (b'{"text": "\\ud800 alone"}', 400, "surrogate"),
+    (b'{"text": "a\0"}', 400, "JSON"),
+    (b'{"text": "a", "explain": 1}', 422, "explain"),
+    (b'{"texts": ' + b"[" * 100_000, 422, "$.texts[0]"),
     (b"{}", 422, "exactly one"),
     (b'{"text": "a", "texts": ["b"]}', 422, "exactly one"),
     (b'{"text": null}', 422, "$.text"),
@@ -86,11 +84,6 @@ def test_a_wrong_route_gets_the_same_kind_of_error(server, method, path, status,
     response = server.request(method, path)
     assert response.status_code == status
     assert cause in response.json()["error"]
-
-
-def test_a_body_over_the_limit_is_refused_whether_or_not_it_declares_its_length(server):
-    assert exchange(server, b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 99999999\r\n\r\n") == 413
-    assert server.post("/predict", content=(b" " * 2**20 for _ in range(17))).status_code == 413
 
 
 def test_concurrent_callers_each_get_their_own_answer_among_malformed_requests(server, classifier):
@@ -127,7 +120,9 @@ def test_a_reply_with_no_body_is_still_sent(server, connection):
 
 def test_a_client_that_waits_for_leave_to_send_its_body_gets_it(server):
     head = b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n"
-    assert exchange(server, head) == 100
+    with server.connect() as connection:
+        connection.sendall(head)
+        assert connection.recv(4096).startswith(b"HTTP/1.1 100")
 
 
 def test_the_schema_is_whole_and_its_examples_work(server):
@@ -141,19 +136,18 @@ def test_the_schema_is_whole_and_its_examples_work(server):
         assert server.post("/predict", json=example["value"]).status_code == 200
 
 
-def test_metrics_count_requests_and_texts_under_fixed_labels(server):
-    def scrape():
-        families = text_string_to_metric_families(server.get("/metrics").text)
-        return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+def test_a_request_id_is_echoed_if_it_is_tame_and_otherwise_made(server):
+    for path in ("/predict", "/models", "/nope"):
+        assert server.post(path, headers={"x-request-id": "abc-1"}).headers["x-request-id"] == "abc-1"
+    made = {server.get("/models", headers={"x-request-id": "<a b>"}).headers["x-request-id"] for _ in range(5)}
+    assert len(made) == 5
+    assert all(re.fullmatch("[0-9a-f-]+", each) for each in made)
 
-    before = scrape()
-    server.post("/models/tickets/predict", json={"texts": ["a", "b", "c"]})
-    server.post("/models/secret/predict", json={"text": "a"})
-    server.get("/secret")
-    after = scrape()
-    growth = {key: value - before.get(key, 0) for key, value in after.items()}
-    assert growth["textcnn_requests_total", "/models/{name}/predict", "200"] == 1
-    assert growth["textcnn_requests_total", "/models/{name}/predict", "404"] == 1
-    assert growth["textcnn_requests_total", "other", "404"] == 1
-    assert growth["textcnn_batch_size_sum", "tickets"] == 3
-    assert "secret" not in str(after)
+
+def test_schemathesis_finds_no_fault(server, tmp_path):
+    conformance = [f"{part}_conformance" for part in ("status_code", "content_type", "response_schema")]
+    checks = ",".join(["not_a_server_error", "negative_data_rejection", *conformance])
+    options = ["--checks", checks, "--seed=1", "--max-examples=60", "--generation-database=none", "--no-color"]
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.base_url}/openapi.json", *options]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stdout

@@ -59,7 +59,8 @@ class Checkpoint:
         write_bundle(model, destination, graph)
 
     def _parts(self, settings: Settings, tokenizing: Tokenizing) -> Parts:
-        return map_tensors(self._tensors, tokenizing.size, self._classes, settings.embedding, settings.convolutions)
+        names = (settings.embedding, settings.convolutions)
+        return map_tensors(self._tensors, tokenizing.size, self._classes, *names, may_guess=self._will_be_verified)
 
     def _text_cnn(self, settings: Settings, tokenizing: Tokenizing) -> TextCNN:
         if settings.outputs in ("probabilities", "multi-label-probabilities"):
@@ -79,15 +80,17 @@ class Checkpoint:
 
     def _embedding(self, parts: Parts, settings: Settings, tokenizing: Tokenizing) -> Tensor:
         table = parts.embedding
+        rows = f"{parts.table_names[0]!r} has {len(table):,} rows"
         ids = [each for each in (settings.pad_token, settings.unk_token) if isinstance(each, int)]
+        if max(ids, default=0) >= len(table):
+            raise ForeignModelError(f"{rows}, so there is no id {max(ids):,}; check --pad-id and --unk-id")
         needed = max([tokenizing.size, *(each + 1 for each in ids)])
         # A few entries too few usually means that the special tokens are missing, and so that every id is off.
         if needed > len(table) or (needed < len(table) and not self._will_be_verified):
+            otherwise = ", or --reference to show that this one fits" if needed < len(table) else ""
             raise ForeignModelError(
-                f"the vocabulary has {needed:,} ids, and {parts.table_names[0]!r} has {len(table):,} rows; "
-                "give the vocabulary that it was trained with, special tokens and all"
-                + ", or --reference to show that this one fits"
-                * (needed < len(table))
+                f"the vocabulary has {tokenizing.size:,} ids, and {rows}; "
+                f"give the vocabulary that it was trained with, special tokens and all{otherwise}"
             )
         if settings.pad_token == NO_TOKEN:  # It gets a row of zeros.
             return functional.pad(table[: tokenizing.size], (0, 0, 0, 1))

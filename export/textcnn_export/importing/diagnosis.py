@@ -29,7 +29,8 @@ def likely_cause(reading: Reading, references: Sequence[Reference]) -> str:
     for _ in range(_MOST_SEARCHES):
         found = _search(reading, sample)
         if length := found[0].get("length"):  # References that are all short cannot tell one length from the next.
-            found.insert(1, found[0] | {"length": length + 1})
+            longer = found[0] | {"length": length + 1}
+            found = [found[0], longer, *(each for each in found[1:] if each != longer)]
         remaining = [_differences(reading, each, references) for each in found]
         if cures := [each for each, left in zip(found, remaining, strict=True) if left.max() <= TOLERANCE]:
             return _cure(cures)
@@ -39,7 +40,7 @@ def likely_cause(reading: Reading, references: Sequence[Reference]) -> str:
             *_worst_first(references, remaining[0])[:3],
             *sample,
         ]  # It fooled the sample, so add what it got wrong.
-    nearer = f", though {as_options(found[0])} comes closer" * bool(remaining[0].mean() < differences.mean() / 2)
+    nearer = f", though {as_options(found[0])} comes closer" if remaining[0].mean() < differences.mean() / 2 else ""
     length = reading.rules.padding.longest
     return (
         f"No setting explains it{nearer}. Check that the vocabulary is the one that it was trained with, and that the "

@@ -29,7 +29,7 @@ def import_model(
     tokenize = tokenizing_with(read_vocabulary(vocab, settings.counted_files) if vocab else None)
     source: Source
     if is_onnx(model):
-        source = OnnxFile(model, len(names), settings, tokenize(settings))
+        source = OnnxFile(model, len(names), settings, tokenize(settings), will_be_verified=references is not None)
     else:
         source = Checkpoint(model, len(names), will_be_verified=references is not None)
     reading = Reading(source, settings, tokenize)

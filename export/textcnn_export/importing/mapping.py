@@ -28,11 +28,19 @@ class Parts(NamedTuple):
 
 
 def map_tensors(
-    tensors: Tensors, vocabulary_size: int, classes: int, embedding: Sequence[str], convolutions: Sequence[str]
+    tensors: Tensors,
+    vocabulary_size: int,
+    classes: int,
+    embedding: Sequence[str] = (),
+    convolutions: Sequence[str] = (),
+    may_guess: bool = False,
 ) -> Parts:
-    """`embedding` and `convolutions` are the user's choice of names, in order, and may be empty."""
+    """`embedding` and `convolutions` are the user's choice of names, in order.
+
+    `may_guess` allows the likeliest reading of an ambiguous file, because references will test it.
+    """
     shapes = _Shapes(tensors)
-    conv_names = shapes.resolve(convolutions, "--convolutions", ranks=(3, 4)) or shapes.convolutions()
+    conv_names = shapes.resolve(convolutions, "--convolutions", ranks=(3, 4)) or shapes.convolutions(may_guess)
     table_names = shapes.resolve(embedding, "--embedding", ranks=(2,)) or shapes.tables(vocabulary_size, conv_names[0])
     tables = [tensors.by_name[name] for name in table_names]
     if len({len(table) for table in tables}) > 1:
@@ -40,12 +48,11 @@ def map_tensors(
     table = torch.cat(tables, dim=1).float()
     kernels = {name: shapes.as_conv1d(name, table.shape[1]) for name in conv_names}
     features = sum(map(len, kernels.values()))
-    head_names = shapes.head(features, classes, set(table_names))
+    other_tables = shapes.other_tables(table_names) if embedding else []
+    head_names = shapes.head(features, classes, {*table_names, *other_tables})
     biases = shapes.biases([*conv_names, *head_names])
 
-    left = set(tensors.by_name) - {*table_names, *conv_names, *head_names, *biases.values()}
-    if embedding:  # Choosing a table leaves out the others.
-        left = {name for name in left if tensors.by_name[name].shape[1:] != tables[0].shape[1:]}
+    left = set(tensors.by_name) - {*table_names, *conv_names, *other_tables, *head_names, *biases.values()}
     if left:
         raise ForeignModelError(f"nothing explains {shapes.describe(sorted(left))}; {_WAY_OUT}")
 
@@ -54,7 +61,13 @@ def map_tensors(
 
     head = [affine(name, tensors.by_name[name]) for name in head_names]
     convs = [affine(name, weight) for name, weight in kernels.items()]
-    return Parts(tuple(table_names), table, convs, head[0].weight.shape[1] // features, head)
+    top = head[0].weight.shape[1] // features
+    if top > 1 and not may_guess:
+        raise ForeignModelError(
+            f"{shapes.describe(head_names[:1])} reads {top} values of each filter. If those are its {top} largest, "
+            f"give --reference to show it; otherwise, {_WAY_OUT}"
+        )
+    return Parts(tuple(table_names), table, convs, top, head)
 
 
 class _Shapes:
@@ -74,21 +87,19 @@ class _Shapes:
             names += found
         return names
 
-    def convolutions(self) -> list[str]:
-        """In the order of the head's columns."""
+    def convolutions(self, may_guess: bool) -> list[str]:
+        """In the order of the head's columns: by their index if they have one, and otherwise as they were declared."""
         names = self._of_rank(3, 4)
-        if len(names) == 1:
-            return names
-        if len({re.sub(r"\d+", "", name) for name in names}) == 1:
-            by_number = sorted(names, key=_numbers)
-            places = zip(*map(_numbers, by_number), strict=False)
-            counted = any(list(each) in (list(range(len(names))), list(range(1, len(names) + 1))) for each in places)
-            if counted or not self._ordered or by_number == names:
-                return by_number
-        elif self._ordered:
-            return names
+        by_number = sorted(names, key=_numbers)
+        indices = (tuple(range(len(names))), tuple(range(1, len(names) + 1)))
+        if len(names) == 1 or any(each in indices for each in zip(*map(_numbers, by_number), strict=False)):
+            return by_number
+        # Other numbers are kernel widths, which a head may or may not follow.
+        if (self._ordered and names == by_number) or may_guess:
+            return names if self._ordered else by_number
         raise ForeignModelError(
-            f"the order in which the head reads {self.describe(names)} is ambiguous; list them in --convolutions"
+            f"the order in which the head reads {self.describe(names)} is ambiguous; "
+            "list them in --convolutions, or give --reference"
         )
 
     def tables(self, vocabulary_size: int, conv: str) -> list[str]:
@@ -104,6 +115,12 @@ class _Shapes:
                 f"the embedding could be any of {self.describe(names)}; name it in --embedding, or several in order"
             )
         return names
+
+    def other_tables(self, chosen: Sequence[str]) -> list[str]:
+        """Those that choosing a table leaves out. A table of positions would still be in use."""
+        return [
+            name for name in self._of_rank(2) if name not in chosen and re.fullmatch(r"(?!.*pos).*emb.*", name.lower())
+        ]
 
     def as_conv1d(self, name: str, width: int) -> Tensor:
         weight = _conv1d(self._tensors[name], width)
@@ -139,12 +156,13 @@ class _Shapes:
             lambda weight, bias: self._ordered and order.index(bias) == order.index(weight) + 1,
             lambda weight, bias: True,
         )
+        vectors = [name for name in self._of_rank(1) if not name.endswith(("weight", "running_mean", "running_var"))]
         paired: dict[str, str] = {}
         for sign in signs:
             pairs = [
                 (weight, bias)
                 for weight in weights
-                for bias in self._of_rank(1)
+                for bias in vectors
                 if weight not in paired and bias not in paired.values()
                 if len(self._tensors[weight]) == len(self._tensors[bias]) and sign(weight, bias)
             ]
@@ -158,16 +176,15 @@ class _Shapes:
 
 def _conv1d(weight: Tensor, width: int) -> Tensor | None:
     """As [filters, embed, kernel]. Channels of embeddings count as one wide embedding."""
-    filters, channels = weight.shape[:2]
-    if weight.dim() == 3 and channels == width:
-        return weight
-    if weight.dim() == 4 and channels * weight.shape[3] != width:
-        return None
-    if width % channels or weight[0, 0].numel() % (width // channels):
-        return None
-    if weight.dim() == 3 and channels > 2:  # Some slide a Conv1d over a flattened text, in steps of a whole token.
-        return None
-    return weight.reshape(filters, channels, -1, width // channels).transpose(2, 3).flatten(1, 2)
+    match weight.shape:
+        case (_, embed, _) if embed == width:
+            return weight
+        case (_, channels, _, embed) if channels * embed == width:
+            return weight.transpose(2, 3).flatten(1, 2)
+        # A Conv1d that slides over a flattened text, a whole token at a step.
+        case (filters, 1 | 2 as channels, flat) if width % channels == 0 and flat * channels % width == 0:
+            return _conv1d(weight.reshape(filters, channels, -1, width // channels), width)
+    return None
 
 
 def _numbers(name: str) -> list[int]:

@@ -18,25 +18,28 @@ from textcnn_model.bundle import GRAPH_FILE, TOKENIZER_FILE, Destination
 from textcnn_model.config import Config, Graph
 from textcnn_model.errors import ForeignModelError
 from textcnn_model.session import Session
-from textcnn_model.training.recipe import Recipe
 
 _FATAL_ONLY = 4
 
 
 class OnnxFile:
-    def __init__(self, path: Path, classes: int, settings: Settings, tokenizing: Tokenizing) -> None:
+    def __init__(
+        self, path: Path, classes: int, settings: Settings, tokenizing: Tokenizing, will_be_verified: bool
+    ) -> None:
+        self._will_be_verified = will_be_verified
         if settings.pad_token == NO_TOKEN:
             raise ForeignModelError("an ONNX graph needs a pad from its own vocabulary; give --pad-token or --pad-id")
         onnxruntime.set_default_logger_severity(_FATAL_ONLY)  # Probes fail on purpose.
         self._graph = ForeignGraph(path, settings.output_name, dict(settings.constant_inputs))
-        max_tokens = settings.max_tokens or Recipe.max_tokens
-        self._habits = probe(self._graph, tokenizing, classes, settings.length, max_tokens)
+        self._habits = probe(self._graph, tokenizing, classes, settings)
         self._session = cache(lambda pad_id, squash: Session(self._wrapped(pad_id, squash)))
 
     def network(self, settings: Settings, tokenizing: Tokenizing) -> Network:
         habits = self._habits
         if habits.fixed_length and settings.length not in (None, habits.fixed_length):
-            raise ForeignModelError(f"the graph takes {habits.fixed_length} tokens, not --length {settings.length}")
+            raise ForeignModelError(
+                f"the graph takes {habits.fixed_length} tokens; give --length {habits.fixed_length}"
+            )
         length = habits.fixed_length or settings.length
         padding = Padding(tokenizing.pad_id, settings.padding_side, 0, length or habits.shortest, length, settled=False)
         session = self._session(tokenizing.pad_id, self._squash(settings))
@@ -55,20 +58,26 @@ class OnnxFile:
         return self._graph.wrapped(pad_id, self._habits.time_first, self._habits.width, squash)
 
     def _squash(self, settings: Settings) -> Squash:
-        sample, single = self._habits.sample, self._habits.width == 1
-        in_range = bool(((sample >= 0) & (sample <= 1 + 1e-6)).all())
-        add_up = in_range and (single or np.allclose(sample.sum(axis=1), 1, atol=1e-3))
+        outputs, single = settings.outputs or self._likely_outputs(), self._habits.width == 1
         if single and settings.multi_label:
             raise ForeignModelError("the graph has one output, so the model is not multi-label; check --outputs")
-        if settings.outputs is None and in_range and (single or not add_up):
-            raise ForeignModelError("the graph's scores all lie between 0 and 1; say what they are with --outputs")
-        match settings.outputs or ("probabilities" if add_up else "logits"):
-            case "logits":
-                return "Sigmoid" if single else "Softmax"
-            case "multi-label-logits":
-                return "Sigmoid"
-            case "probabilities" if not add_up:
-                raise ForeignModelError("the graph's scores are not probabilities that add up to 1; check --outputs")
-        if not in_range:
-            raise ForeignModelError("the graph's scores are not between 0 and 1; check --outputs")
+        if outputs.endswith("logits"):
+            return "Sigmoid" if single or settings.multi_label else "Softmax"
+        if not (self._in_range() and (single or settings.multi_label or self._add_up())):
+            raise ForeignModelError(f"the graph's scores are not {outputs}; check --outputs")
         return "Identity"
+
+    def _likely_outputs(self) -> Outputs:
+        if not self._in_range():
+            return "logits"
+        if self._add_up() or (self._will_be_verified and self._habits.width == 1):
+            return "probabilities"
+        if self._will_be_verified:
+            return "logits"
+        raise ForeignModelError("the graph's scores all lie between 0 and 1; say what they are with --outputs")
+
+    def _in_range(self) -> bool:
+        return bool(((self._habits.sample >= 0) & (self._habits.sample <= 1 + 1e-6)).all())
+
+    def _add_up(self) -> bool:
+        return self._habits.width > 1 and np.allclose(self._habits.sample.sum(axis=1), 1, atol=1e-3)

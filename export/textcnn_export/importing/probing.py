@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from textcnn_export.importing.settings import Settings
 from textcnn_export.importing.tokenizing import Tokenizing
 from textcnn_export.importing.wrapping import ForeignGraph
 from textcnn_model.errors import ForeignModelError, one_line
 from textcnn_model.session import Session
+from textcnn_model.training.recipe import Recipe
 
 _BATCHES = (3, 1, 2, 4, 8, 16, 32, 64, 128)
 _ORDINARY_LENGTH = 257  # Enough for a deep stack, and no likely batch size.
+_SAMPLE_TEXTS = 32
 _SAME = 1e-4
 
 
@@ -25,8 +28,10 @@ class Habits(NamedTuple):
     sample: NDArray[np.float32]  # Scores [texts, width] for random texts.
 
 
-def probe(graph: ForeignGraph, tokenizing: Tokenizing, classes: int, length: int | None, max_tokens: int) -> Habits:
-    attempts = [_Attempt(graph, tokenizing, classes, time_first) for time_first in (False, True)]
+def probe(graph: ForeignGraph, tokenizing: Tokenizing, classes: int, settings: Settings) -> Habits:
+    length, max_tokens = settings.length, settings.max_tokens or Recipe.max_tokens
+    highest_id = max(tokenizing.size - 1, settings.unk_token if isinstance(settings.unk_token, int) else 0)
+    attempts = [_Attempt(graph, tokenizing, highest_id, classes, time_first) for time_first in (False, True)]
     for batch in _BATCHES:
         for attempt in attempts:
             size = attempt.declared_batch or batch
@@ -35,12 +40,14 @@ def probe(graph: ForeignGraph, tokenizing: Tokenizing, classes: int, length: int
                 return attempt.habits(size, tokens, None if attempt.declared_length or length else max_tokens)
     raise ForeignModelError(
         f"the graph does not give {classes} scores for each text: {attempts[0].first_failure}; "
-        "check --labels and --vocab, and give --length if it was exported at one length"
+        "check --labels, --vocab and any ids, and give --length if it was exported at one length"
     )
 
 
 class _Attempt:
-    def __init__(self, graph: ForeignGraph, tokenizing: Tokenizing, classes: int, time_first: bool) -> None:
+    def __init__(
+        self, graph: ForeignGraph, tokenizing: Tokenizing, highest_id: int, classes: int, time_first: bool
+    ) -> None:
         try:
             self._session = Session(graph.wrapped(tokenizing.pad_id, time_first))
         except Exception as error:  # onnxruntime's errors share no narrower base.
@@ -48,6 +55,7 @@ class _Attempt:
         self._time_first = time_first
         self._widths = (classes, 1) if classes == 2 else (classes,)
         self._tokenizing = tokenizing
+        self._highest_id = highest_id
         self._random = np.random.default_rng(0)
         self.declared_batch, self.declared_length = graph.sizes[::-1] if time_first else graph.sizes
         self.first_failure = ""
@@ -56,7 +64,7 @@ class _Attempt:
         """Among them the highest id, and the pad's, in case the embedding is too small for them."""
         ids = self._random.integers(self._tokenizing.size, size=(batch, length))
         ids[:, -1] = self._tokenizing.pad_id
-        ids[:, 0] = self._tokenizing.size - 1
+        ids[:, 0] = self._highest_id
         return ids
 
     def scores(self, ids: NDArray[np.int64]) -> NDArray[np.float32] | None:
@@ -84,7 +92,13 @@ class _Attempt:
         if not all(_agree(first, other) for other in others):
             raise ForeignModelError("one text gets different scores each time; export the model after model.eval()")
         shortest = length if up_to is None else self._shortest(size, length, up_to)
-        sample = np.vstack([each for _ in range(8) if (each := self.scores(self.random_ids(size, length))) is not None])
+        sample = np.vstack(
+            [
+                each
+                for _ in range(_SAMPLE_TEXTS // size + 1)
+                if (each := self.scores(self.random_ids(size, length))) is not None
+            ]
+        )
         return Habits(self._time_first, fixed_batch, self.declared_length, sample.shape[1], shortest, sample)
 
     def _shortest(self, batch: int, length: int, up_to: int) -> int:

@@ -74,7 +74,7 @@ PRESETS = {
 PRESET_NOTES = {
     "trevett-old": "This model read spaCy's tokens. Send texts that spaCy has cut up, joined by spaces.",
     "tencent": "This model read lists of tokens: send them joined by spaces. "
-    "If it was trained as multi_label, it needs --outputs multi-label-logits.",
+    "It gives one label a text unless it is imported with --outputs multi-label-logits.",
 }
 
 

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from textcnn_model.errors import ForeignModelError, listing, one_line
+from textcnn_model.errors import ForeignModelError, listing
 
 _WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")  # From DataParallel and torch.compile.
 
@@ -24,7 +24,7 @@ class Tensors(NamedTuple):
 def read_tensors(path: Path) -> Tensors:
     is_safetensors = path.suffix.lower() == ".safetensors"
     content = _load(path, is_safetensors)
-    found = dict(_state_dicts(content, "the top level"))
+    found = dict(_state_dicts(content, ""))
     if not found:
         raise ForeignModelError(f"{path} holds no convolution weights; it should be a TextCNN's state_dict")
     if len(found) > 1:
@@ -51,7 +51,8 @@ def _load(path: Path, is_safetensors: bool) -> object:
                 "where the model was trained, run torch.save(model.state_dict(), 'weights.pt')"
             ) from error
         raise ForeignModelError(
-            f"{path} is not a state_dict, a .safetensors file or an .onnx file ({one_line(error)[:80]})"
+            f"{path} is not a state_dict that torch.save wrote, or is damaged; "
+            "a safetensors or ONNX file needs that extension, and TorchScript needs exporting to ONNX"
         ) from error
 
 
@@ -61,6 +62,6 @@ def _state_dicts(content: object, key: str) -> Iterator[tuple[str, dict[str, Ten
         return
     tensors = {str(name): value for name, value in content.items() if isinstance(value, Tensor)}
     if any(tensor.dim() > 2 for tensor in tensors.values()):
-        yield key, tensors
+        yield key or "/", tensors
     for name, value in content.items():
-        yield from _state_dicts(value, str(name))
+        yield from _state_dicts(value, f"{key}/{name}")

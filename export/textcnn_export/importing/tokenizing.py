@@ -11,7 +11,12 @@ from textcnn_model.errors import ForeignModelError, listing, one_line
 
 SPLITTERS: tuple[str, ...] = get_args(Splitter)
 _USUAL_NAMES = {"pad": ("pad", "padding"), "unk": ("unk", "unknown", "oov")}
+_FINAL_SIGMA = r"(?<=\p{Cased}\p{Case_Ignorable}*)Σ(?!\p{Case_Ignorable}*\p{Cased})"
 _STAND_IN = "\0stand-in"
+# torchtext runs clean_str on each word, and never splits again: "didn't" is the one token "did n't", and "." is "".
+_WORD_BY_WORD = "clean_str, word by word"
+# Where a token can be empty, each carries the separator before it.
+_TOKEN_STARTS = {"space": " ", _WORD_BY_WORD: "\n"}
 
 
 class Tokenizing(NamedTuple):
@@ -34,12 +39,14 @@ def build_tokenizing(settings: Settings, vocabulary: Vocabulary | None) -> Token
     if vocabulary is None:
         raise ForeignModelError(f"--tokenizer {settings.tokenizer} needs --vocab")
     pad_id, unknown_id = _id_of("pad", settings.pad_token, vocabulary), _id_of("unk", settings.unk_token, vocabulary)
-    # In `space`, each token carries the space before it, so that two spaces can have an empty token between them.
-    ids = {" " * (settings.tokenizer == "space") + token: index for token, index in vocabulary.ids.items()}
+    splitter = settings.tokenizer
+    if splitter == "clean_str" and any(" " in token.strip() for token in vocabulary.ids):
+        splitter = _WORD_BY_WORD
+    ids = {_TOKEN_STARTS.get(splitter, "") + token: index for token, index in vocabulary.ids.items()}
     unknown = next((token for token, index in ids.items() if index == unknown_id), _STAND_IN)
     tokenizer = Tokenizer(models.WordLevel(ids | {unknown: unknown_id}, unknown))
     lower = _lowercasing(vocabulary) if lowercases(settings) else []
-    cleaning, tokenizer.pre_tokenizer = _pipeline(settings.tokenizer, lower)
+    cleaning, tokenizer.pre_tokenizer = _pipeline(splitter, lower)
     tokenizer.normalizer = normalizers.Sequence([*_stripping(settings), *cleaning])
     return Tokenizing(tokenizer, tokenizer.compile(), vocabulary.size, pad_id, unknown_id)
 
@@ -47,24 +54,32 @@ def build_tokenizing(settings: Settings, vocabulary: Vocabulary | None) -> Token
 def _pipeline(
     splitter: str, lower: list[normalizers.Normalizer]
 ) -> tuple[list[normalizers.Normalizer], pre_tokenizers.PreTokenizer]:
-    replacements: dict[str | Regex, str]
-    match splitter:
-        case "char":
-            return lower, pre_tokenizers.FixedLength(1)
-        case "space":
-            return [*lower, normalizers.Prepend(" ")], pre_tokenizers.Split(Regex(" [^ ]*"))
-        case "clean_str":  # Its tokens for brackets and question marks really do start with a backslash.
-            replacements = {
-                Regex("[^A-Za-z0-9(),!?'` ]+"): " ",
-                **{ending: f" {ending}" for ending in ("'s", "'ve", "n't", "'re", "'d", "'ll")},
-                **{mark: f" {mark} " for mark in ",!"},
-                **{mark: f" \\{mark} " for mark in "()?"},
-            }
-            return [*_replacing(replacements), *lower], pre_tokenizers.WhitespaceSplit()
-        case "basic_english":
-            replacements = {'"': "", "<br />": " ", ";": " ", ":": " ", **{mark: f" {mark} " for mark in "'.,()!?"}}
-            return [*lower, *_replacing(replacements)], pre_tokenizers.WhitespaceSplit()
+    if splitter == "char":
+        return lower, pre_tokenizers.FixedLength(1)
+    if splitter == "space":
+        return [*lower, normalizers.Prepend(" ")], pre_tokenizers.Split(Regex(" [^ ]*"))
+    if splitter == _WORD_BY_WORD:
+        words = [normalizers.Strip(), normalizers.Replace(Regex(r"\s+"), "\n"), normalizers.Prepend("\n")]
+        tidying = _replacing({Regex(" *\n *"): "\n", Regex(r" +\z"): "", Regex("  +"): " "})
+        return [*lower, *words, *_clean_str(), *tidying], pre_tokenizers.Split(Regex("\n[^\n]*"))
+    if splitter == "clean_str":
+        return [*_clean_str(), *lower], pre_tokenizers.WhitespaceSplit()
+    if splitter == "basic_english":
+        marks = _replacing({'"': "", "<br />": " ", ";": " ", ":": " ", **{mark: f" {mark} " for mark in "'.,()!?"}})
+        return [*lower, *marks], pre_tokenizers.WhitespaceSplit()
     return lower, pre_tokenizers.WhitespaceSplit()
+
+
+def _clean_str() -> list[normalizers.Normalizer]:
+    """Its tokens for brackets and question marks really do start with a backslash."""
+    return _replacing(
+        {
+            Regex("[^A-Za-z0-9(),!?'` \n]+"): " ",
+            **{ending: f" {ending}" for ending in ("'s", "'ve", "n't", "'re", "'d", "'ll")},
+            **{mark: f" {mark} " for mark in ",!"},
+            **{mark: f" \\{mark} " for mark in "()?"},
+        }
+    )
 
 
 def _replacing(replacements: dict[str | Regex, str]) -> list[normalizers.Normalizer]:
@@ -74,7 +89,7 @@ def _replacing(replacements: dict[str | Regex, str]) -> list[normalizers.Normali
 def _lowercasing(vocabulary: Vocabulary) -> list[normalizers.Normalizer]:
     """As Python's `lower`, which gives a sigma at the end of a word its final form."""
     if any("ς" in token for token in vocabulary.ids):
-        return [normalizers.Replace(Regex(r"(?<=\p{Cased})Σ(?!\p{Cased})"), "ς"), normalizers.Lowercase()]
+        return [normalizers.Replace(Regex(_FINAL_SIGMA), "ς"), normalizers.Lowercase()]
     return [normalizers.Lowercase()]
 
 
@@ -86,6 +101,8 @@ def _stripping(settings: Settings) -> list[normalizers.Normalizer]:
 
 def _from_file(settings: Settings, given: Vocabulary | None) -> Tokenizing:
     path = Path(str(settings.tokenizer))
+    if settings.unk_token not in (None, NO_TOKEN):
+        raise ForeignModelError(f"{path} names its own unknown token; leave out --unk-token and --unk-id")
     try:
         tokenizer = Tokenizer.from_file(path)
         own = [tokenizer.normalizer] if tokenizer.normalizer else []

@@ -37,8 +37,9 @@ def _untested(reading: Reading, texts: list[str]) -> Iterator[str]:
     with_unknowns, _ = keeping.encode(texts)
     if rules.max_tokens != Recipe.max_tokens and not any(truncated):
         yield f"truncation (no text is over the length of {rules.max_tokens:,} tokens)"
-    if rules.padding.longest and min(map(len, token_ids)) >= rules.padding.longest:
-        yield f"padding (no text is under {rules.padding.longest:,} tokens)"
+    padded_below = rules.padding.longest or rules.padding.shortest
+    if 1 < padded_below <= min(map(len, token_ids)):
+        yield f"padding (no text is under {padded_below:,} tokens)"
     if rules.unknown_id is not None and not any(rules.unknown_id in ids for ids in with_unknowns):
         yield "unknown tokens (no text has an unknown token)"
     if all(text == text.lower() for text in texts):

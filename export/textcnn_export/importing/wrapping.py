@@ -28,7 +28,10 @@ class ForeignGraph:
             raise ForeignModelError(f"cannot read {path} as ONNX: {one_line(error)}") from error
         graph = self._model.graph
         weights = {each.name for each in graph.initializer}
-        self._inputs = {each.name: each.type.tensor_type for each in graph.input if each.name not in weights}
+        # Unread inputs are dropped. A subgraph may read one too, so with any of those, all are kept.
+        nested = any(each.HasField("g") for node in graph.node for each in node.attribute)
+        read = {each.name for each in graph.input} if nested else {name for node in graph.node for name in node.input}
+        self._inputs = {each.name: each.type.tensor_type for each in graph.input if each.name in read - weights}
         self._constants = constants
         if unknown := constants.keys() - self._inputs.keys():
             raise ForeignModelError(f"--input names {listing(unknown)}, but the inputs are {listing(self._inputs)}")

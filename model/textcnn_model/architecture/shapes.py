@@ -155,7 +155,7 @@ def _joined(ends: Sequence[Shape]) -> Shape:
     if len({end.length for end in ends}) > 1:
         raise NetworkError(
             f"cannot join branches that give {' and '.join(map(str, ends))}; "
-            'keep their lengths equal (padding = "same"), or end each with max_over_time'
+            "pad them to equal lengths, with equal strides, or end each with max_over_time"
         )
     return Shape(sum(end.channels for end in ends), ends[0].length)
 

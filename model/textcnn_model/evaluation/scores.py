@@ -6,10 +6,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from textcnn_model.config import Scores
+from textcnn_model.config import CONFIDENCE_EDGES, Scores
 from textcnn_model.evaluation.outcomes import Outcomes
 
-CONFIDENCE_EDGES = tuple(tenth / 10 for tenth in range(1, 10))
 _Z_95 = 1.96
 
 

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import numpy as np
 import torch
 
+from textcnn_model.allowance import cpu_allowance
 from textcnn_model.architecture.padding import Padding, padding_for_training
 from textcnn_model.batching import Batching
 from textcnn_model.config import Config, Device, TextRules, TrainingRecord
-from textcnn_model.cpus import cpu_allowance
 from textcnn_model.data.example import Example, is_multi_label, where
 from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError, listing

@@ -7,13 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from textcnn_model.config import UNKNOWN_ID, Distribution, Histogram, TokenRates
+from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES, UNKNOWN_ID, Distribution, Histogram, TokenRates
 from textcnn_model.data.example import Example
 from textcnn_model.encoder import TokenIds
 from textcnn_model.evaluation.outcomes import Outcomes
-from textcnn_model.evaluation.scores import CONFIDENCE_EDGES
-
-_LENGTH_EDGES = tuple(2.0**power for power in range(15))
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
@@ -31,7 +28,7 @@ def distribution(outcomes: Outcomes, top_probabilities: ArrayLike, token_ids: Se
     return Distribution(
         predicted_labels=dict(zip(outcomes.labels, outcomes.predicted.sum(axis=0).tolist(), strict=True)),
         confidence=_histogram(top_probabilities, CONFIDENCE_EDGES),
-        tokens=_histogram([len(ids) for ids in token_ids], _LENGTH_EDGES),
+        tokens=_histogram([len(ids) for ids in token_ids], LENGTH_EDGES),
     )
 
 

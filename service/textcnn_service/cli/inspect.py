@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory, memory_for, parameter_count, uses_tables
-from textcnn_model.architecture.layers import Architecture
+from textcnn_model.architecture.layers import Architecture, Flatten
 from textcnn_model.architecture.network_file import read_network_file
 from textcnn_model.architecture.padding import Padding, padding_for_training
 from textcnn_model.architecture.shapes import Shape, shortest_input, trace
@@ -29,6 +29,8 @@ _EXAMPLE_TOKENS = 32
 )
 def inspect(model: Path, tokens: int | None, classes: int, vocabulary_size: int) -> None:
     """Show a model's layers, shapes, size and history. MODEL may also be a network's TOML file."""
+    if model.suffix.lower() in (".pt", ".pth", ".ckpt", ".safetensors", ".onnx") and model.is_file():
+        raise click.UsageError(f"{model} is not a model folder or a TOML file; `textcnn import` makes a folder of it")
     if model.is_file() or model.suffix == ".toml":
         lines = _of_network(read_network_file(model).architecture(), tokens, vocabulary_size, classes)
     else:
@@ -79,6 +81,8 @@ def _layers(architecture: Architecture, tokens: int | None, vocabulary_size: int
     shortest = shortest_input(architecture)
     tokens = tokens or architecture.length or max(shortest, _EXAMPLE_TOKENS)
     steps = trace(architecture, tokens)
+    if tokens != architecture.length and any(isinstance(step.layer, Flatten) for step in steps):
+        raise click.UsageError(f"this network flattens, so it reads exactly {architecture.length} tokens")
     kind = "one-hot" if architecture.one_hot else "embedding"
     embedding = 0 if architecture.one_hot else vocabulary_size * architecture.embedding_dim
     rows = [

@@ -61,7 +61,7 @@ def flag_of(name: str) -> str:
 
 
 def require_train_extra() -> None:
-    for package in ("torch", "onnx", "onnxscript", "safetensors"):
+    for package in ("torch", "onnx", "onnxscript"):
         if find_spec(package) is None:
             raise click.ClickException(
                 f"this command needs {package}; in a clone of textcnn-serve, run: pip install '.[train]'"

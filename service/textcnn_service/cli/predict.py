@@ -17,6 +17,7 @@ from textcnn_service.cli import options
 from textcnn_service.cli.summaries import one_cell
 
 _READ_BYTES = 2**20
+_PHRASES_SHOWN = 5
 
 
 @click.command()
@@ -24,8 +25,11 @@ _READ_BYTES = 2**20
 @click.argument("texts", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print each whole prediction as a line of JSON.")
 @click.option("--top-k", type=options.POSITIVE, help="With --json, keep only this many probabilities.")
+@click.option("--explain", is_flag=True, help="Also print the phrases that decided each label.")
 @options.device
-def predict(model: Path, texts: tuple[str, ...], as_json: bool, top_k: int | None, device: Device) -> None:
+def predict(
+    model: Path, texts: tuple[str, ...], as_json: bool, top_k: int | None, explain: bool, device: Device
+) -> None:
     """Classify TEXTS, or each line of standard input.
 
     Prints a line for each text: the label, a tab, and its probability; or a multi-label model's labels.
@@ -35,16 +39,18 @@ def predict(model: Path, texts: tuple[str, ...], as_json: bool, top_k: int | Non
     classifier = Classifier.load(model, device)
     for batch in [list(texts)] if texts else _arriving_lines(cast(io.BufferedReader, sys.stdin.buffer)):
         if as_json:
-            click.echo(msgspec.json.Encoder().encode_lines(classifier.predict(batch, top_k)), nl=False)
+            click.echo(msgspec.json.Encoder().encode_lines(classifier.predict(batch, top_k, explain)), nl=False)
         else:
-            click.echo("".join(map(_summary, classifier.predict(batch, top_k=1))), nl=False)
+            click.echo("".join(map(_summary, classifier.predict(batch, top_k=1, explain=explain))), nl=False)
 
 
 def _summary(prediction: Prediction) -> str:
     flags = "\tabstained" * prediction.abstained + "\ttruncated" * prediction.truncated
+    phrases = prediction.explanation.phrases[:_PHRASES_SHOWN] if prediction.explanation else []
+    reasons = "".join(f"  {each.weight:+.2f}  {one_cell(each.text)}\n" for each in phrases)
     if prediction.label is None:
-        return f"{', '.join(map(one_cell, prediction.labels or []))}{flags}\n"
-    return f"{one_cell(prediction.label)}\t{prediction.score:.4f}{flags}\n"
+        return f"{', '.join(map(one_cell, prediction.labels or []))}{flags}\n{reasons}"
+    return f"{one_cell(prediction.label)}\t{prediction.score:.4f}{flags}\n{reasons}"
 
 
 def _arriving_lines(stream: io.BufferedReader) -> Iterator[list[str]]:

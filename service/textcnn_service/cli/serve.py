@@ -1,27 +1,89 @@
 """`textcnn serve`"""
 
-import logging
+import os
+import re
+from functools import partial
 from pathlib import Path
+from typing import Any, get_args
 
 import click
 
-from textcnn_model.config import Device
 from textcnn_service.cli import options
+from textcnn_service.server.settings import DEFAULTS, LogFormat, Settings
 
 DEMO = Path(__file__).parent.parent / "demo"
 
+_option = partial(click.option, show_envvar=True)
+_SECONDS = click.FloatRange(min=0, min_open=True)
+_FILE = click.Path(exists=True, dir_okay=False)
+
 
 @click.command(context_settings={"auto_envvar_prefix": "TEXTCNN"})
-@click.argument("models", nargs=-1, type=options.PATH, envvar="TEXTCNN_MODELS")
-@click.option("--host", default="127.0.0.1", show_envvar=True, help="0.0.0.0 lets other machines connect.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_envvar=True, help="0 picks a free one.")
+@click.argument("models", nargs=-1, type=click.Path(), envvar="TEXTCNN_MODELS")
+@_option("--host", default=DEFAULTS.host, help="0.0.0.0 lets other machines connect.")
+@_option("--port", type=click.IntRange(0, 65535), default=DEFAULTS.port, help="0 picks a free one.")
+@_option("--workers", type=options.POSITIVE, show_default="what cores and memory allow, up to 4", help="Processes.")
 @options.device
-def serve(models: tuple[Path, ...], host: str, port: int, device: Device) -> None:
+@_option("--queue-texts", type=options.POSITIVE, default=DEFAULTS.queue_texts, help="Texts that may wait, in a worker.")
+@_option(
+    "--timeout",
+    type=_SECONDS,
+    default=DEFAULTS.timeout,
+    help="Seconds that a request may take to arrive, may wait in the queue, or may delay shutdown.",
+)
+@_option(
+    "--keep-alive",
+    type=options.POSITIVE,
+    default=DEFAULTS.keep_alive,
+    help="Seconds that an idle connection stays open. Keep it above your load balancer's.",
+)
+@_option(
+    "--drain-seconds",
+    type=click.FloatRange(min=0),
+    default=DEFAULTS.drain_seconds,
+    help="How long to go on serving after SIGTERM, while /readyz fails.",
+)
+@_option("--reload/--no-reload", default=DEFAULTS.reload, help="Swap in a model whose folder is replaced.")
+@_option(
+    "--drift-window", type=_SECONDS, default=DEFAULTS.drift_window, help="Seconds of traffic that count as recent."
+)
+@_option("--api-keys", metavar="KEY,...", help="Require one of these. Use the variable: others can see a command line.")
+@_option("--api-key-file", type=click.File(encoding="utf-8-sig"), help="More keys, one a line.")
+@_option(
+    "--log-format",
+    type=click.Choice(get_args(LogFormat)),
+    default=DEFAULTS.log_format,
+    help="auto is text on a terminal, and otherwise JSON.",
+)
+@_option("--access-log", is_flag=True, help="Log each request, never with its texts.")
+@_option("--ssl-certfile", type=_FILE, help="Serve HTTPS with this certificate.")
+@_option("--ssl-keyfile", type=_FILE, help="Its private key, unless that is in the same file.")
+@_option("--ssl-keyfile-password", help="The key's password.")
+@_option("--ssl-ca-certs", type=_FILE, help="The authorities that sign clients' certificates.")
+@_option("--ssl-cert-reqs", type=click.IntRange(0, 2), default=0, help="Clients' certificates: 1 optional, 2 required.")
+@_option("--ssl-ciphers", help="In OpenSSL's format.")
+def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: Any, **choices: Any) -> None:
     """Serve models over HTTP.
 
     With no MODELS (and no TEXTCNN_MODELS), serves a demo that sorts questions to a bank into 77 intents.
     """
+    for name, value in choices.items():
+        if name.startswith("ssl_") and value and not choices["ssl_certfile"]:
+            raise click.UsageError(f"{options.flag_of(name)} needs --ssl-certfile")
+    settings = Settings(models=models or (str(DEMO),), api_keys=_keys(api_keys, api_key_file), **choices)
+
     from textcnn_service.server.run import run
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
-    run(models or [DEMO], host, port, device)
+    run(settings)
+
+
+def _keys(listed: str | None, file: Any) -> tuple[str, ...]:
+    try:
+        lines = [line for line in file or () if not line.lstrip().startswith("#")]
+    except UnicodeError as error:
+        raise click.UsageError("--api-key-file is not UTF-8 text") from error
+    keys = tuple(filter(None, (key.strip() for key in [*re.split("[,\n]", listed or ""), *lines])))
+    # A secret that failed to arrive must not leave the server open.
+    if not keys and (file or listed is not None or {"TEXTCNN_API_KEYS", "TEXTCNN_API_KEY_FILE"} & os.environ.keys()):
+        raise click.UsageError("API keys were asked for, but there are none; fill in or unset the variable or file")
+    return keys

@@ -1,24 +1,33 @@
 """The FastAPI app: every route but the predict ones."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
 from importlib.metadata import version
 
 import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.telemetry import TelemetryConfig
+from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
 from textcnn_model.errors import TextCNNError
-from textcnn_service.server.errors import STATUS_BY_ERROR
-from textcnn_service.server.metrics import Metrics
+from textcnn_service.server.errors import REFUSALS
+from textcnn_service.server.metrics.exposition import Exposition
 from textcnn_service.server.models import Models
 from textcnn_service.server.openapi import complete_schema, responses
+from textcnn_service.server.playground import add_playground
 from textcnn_service.server.schemas import ErrorReply, ModelDescription, ModelList, Status
 
+# `App` traces every route alike, and FastAPI's own spans would record paths and queries.
+_NO_TELEMETRY = TelemetryConfig(tracing=False, metrics=False, logs=False, auto_configure=False)
 
-def create_api(models: Models, metrics: Metrics) -> FastAPI:
-    api = FastAPI(title="textcnn-serve", version=version("textcnn-serve"), redoc_url=None)
+
+def create_api(models: Models, exposition: Exposition, is_draining: Callable[[], bool], needs_key: bool) -> FastAPI:
+    api = FastAPI(title="textcnn-serve", version=version("textcnn-serve"), redoc_url=None, telemetry=_NO_TELEMETRY)
+    registry = CollectorRegistry()
+    registry.register(exposition)
 
     @api.get("/models", responses=responses(ModelList))
     async def list_models() -> Response:
@@ -32,15 +41,17 @@ def create_api(models: Models, metrics: Metrics) -> FastAPI:
     async def liveness() -> Response:
         return _json(Status("alive"))
 
-    @api.get("/readyz", responses=responses(Status))
+    @api.get("/readyz", responses=responses(Status) | {"503": {"description": "Shutting down"}})
     async def readiness() -> Response:
-        """Models are loaded and warmed before the port opens, so a server that answers is ready."""
+        """Models are loaded and warmed before the port opens, so a server is ready until it is told to stop."""
+        if is_draining():
+            return _json(Status("draining"), HTTPStatus.SERVICE_UNAVAILABLE)
         return _json(Status("ready"))
 
     @api.get("/metrics", response_class=PlainTextResponse)
     async def prometheus_metrics(request: Request) -> Response:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(metrics.registry), media_type=content_type)
+        return Response(encode(registry), media_type=content_type)
 
     @api.get("/", include_in_schema=False)
     async def home() -> Response:
@@ -48,14 +59,15 @@ def create_api(models: Models, metrics: Metrics) -> FastAPI:
 
     @api.exception_handler(TextCNNError)
     async def refusal(_: Request, error: TextCNNError) -> Response:
-        return _json(ErrorReply(str(error)), STATUS_BY_ERROR[type(error)])
+        return _json(ErrorReply(str(error)), REFUSALS[type(error)].status)
 
     @api.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
-        message = f"{error.detail}: {request.method} {request.scope['path']}; the routes are listed at /docs"
+        message = f"{error.detail}: {request.method} {request.scope['path'][:200]}; the routes are listed at /docs"
         return _json(ErrorReply(message), error.status_code, error.headers)
 
-    complete_schema(api)
+    add_playground(api, needs_key)
+    complete_schema(api, needs_key)
     return api
 
 

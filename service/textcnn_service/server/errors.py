@@ -1,12 +1,21 @@
-"""The ways a request can fail, and the status that each one gets."""
+"""The ways a request can fail, and what each one is answered and counted as."""
 
 from http import HTTPStatus
+from typing import NamedTuple
 
-from textcnn_model.errors import InvalidInputError, TextCNNError
+from textcnn_model.errors import BundleError, InvalidInputError, TextCNNError
+
+
+class StartError(TextCNNError):
+    """The server cannot start, or cannot go on."""
 
 
 class MalformedRequestError(TextCNNError):
     """The body is not JSON."""
+
+
+class UnauthorizedError(TextCNNError):
+    """The request has no valid API key."""
 
 
 class UnknownModelError(TextCNNError):
@@ -17,24 +26,52 @@ class WrongMethodError(TextCNNError):
     """The route exists, for another HTTP method."""
 
 
+class TooSlowError(TextCNNError):
+    """The request did not finish arriving in time."""
+
+
 class TooLargeError(TextCNNError):
     """The request is past a stated limit."""
+
+
+class UnknownEncodingError(TextCNNError):
+    """The body is compressed in a way that we cannot undo."""
 
 
 class OverloadedError(TextCNNError):
     """The queue is full."""
 
 
-STATUS_BY_ERROR: dict[type[Exception], HTTPStatus] = {
-    MalformedRequestError: HTTPStatus.BAD_REQUEST,
-    UnknownModelError: HTTPStatus.NOT_FOUND,
-    WrongMethodError: HTTPStatus.METHOD_NOT_ALLOWED,
-    TooLargeError: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-    InvalidInputError: HTTPStatus.UNPROCESSABLE_ENTITY,
-    OverloadedError: HTTPStatus.TOO_MANY_REQUESTS,
-}
+class DeadlineError(TextCNNError):
+    """The request waited in the queue for too long."""
 
-HEADERS_BY_ERROR: dict[type[Exception], list[tuple[bytes, bytes]]] = {
-    WrongMethodError: [(b"allow", b"POST")],
-    OverloadedError: [(b"retry-after", b"1")],
+
+class CallerLeftError(TextCNNError):
+    """There is no one to answer."""
+
+
+class Refusal(NamedTuple):
+    status: int
+    reason: str | None = None  # Its label in `textcnn_refusals_total`.
+    headers: tuple[tuple[bytes, bytes], ...] = ()
+
+
+_RETRY = ((b"retry-after", b"1"),)
+# Basic makes a browser ask for the key, as a password.
+_CHALLENGES = ((b"www-authenticate", b"Bearer"), (b"www-authenticate", b'Basic realm="API key"'))
+_CALLER_LEFT = 499  # nginx's convention. It is only counted, never sent.
+
+REFUSALS: dict[type[Exception], Refusal] = {
+    MalformedRequestError: Refusal(HTTPStatus.BAD_REQUEST),
+    UnauthorizedError: Refusal(HTTPStatus.UNAUTHORIZED, "unauthorized", _CHALLENGES),
+    UnknownModelError: Refusal(HTTPStatus.NOT_FOUND),
+    WrongMethodError: Refusal(HTTPStatus.METHOD_NOT_ALLOWED, headers=((b"allow", b"POST"),)),
+    TooSlowError: Refusal(HTTPStatus.REQUEST_TIMEOUT, "too_slow"),
+    BundleError: Refusal(HTTPStatus.CONFLICT, headers=_RETRY),
+    TooLargeError: Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large"),
+    UnknownEncodingError: Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, headers=((b"accept-encoding", b"gzip, deflate"),)),
+    InvalidInputError: Refusal(HTTPStatus.UNPROCESSABLE_ENTITY),
+    OverloadedError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "queue_full", _RETRY),
+    DeadlineError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "deadline", _RETRY),
+    CallerLeftError: Refusal(_CALLER_LEFT, "caller_left"),
 }

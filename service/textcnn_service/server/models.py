@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 
 from textcnn_model.classifier import Classifier
-from textcnn_model.errors import BundleError, listing
+from textcnn_model.errors import listing
+from textcnn_model.explanation.terms import why_not_explainable
 from textcnn_service.server.batcher import Batcher
 from textcnn_service.server.errors import UnknownModelError
-from textcnn_service.server.metrics import Metrics
+from textcnn_service.server.metrics.recording import Metrics
 from textcnn_service.server.schemas import Limits, ModelDescription
+from textcnn_service.server.settings import Settings
 
 
 class Models:
-    def __init__(self, classifiers: Sequence[Classifier], metrics: Metrics) -> None:
-        self._batchers: dict[str, Batcher] = {}
-        for classifier in classifiers:
-            if classifier.name in self._batchers:
-                raise BundleError(f"two models are named {classifier.name!r}; rename one of the folders")
-            self._batchers[classifier.name] = Batcher(classifier, metrics.for_model(classifier))
+    def __init__(self, classifiers: Sequence[Classifier], metrics: Metrics, settings: Settings) -> None:
+        self._batchers = {
+            classifier.name: Batcher(classifier, own_metrics, settings.queue_texts, settings.timeout)
+            for classifier, own_metrics in zip(classifiers, metrics.models, strict=True)
+        }
         self.names = list(self._batchers)
 
     def batcher(self, name: str) -> Batcher:
@@ -24,17 +25,22 @@ class Models:
             raise UnknownModelError(f"no model is named {listing([name])}; choose from {listing(self.names)}")
         return self._batchers[name]
 
+    def classifiers(self) -> list[Classifier]:
+        return [batcher.classifier for batcher in self._batchers.values()]
+
     def describe(self, name: str) -> ModelDescription:
         classifier = self.batcher(name).classifier
+        config = classifier.config
         return ModelDescription(
             name=name,
             version=classifier.version,
             labels=classifier.labels,
-            label_thresholds=classifier.config.label_thresholds,
-            architecture=classifier.config.architecture,
-            graph=classifier.config.graph,
+            label_thresholds=config.label_thresholds,
+            architecture=config.architecture,
+            graph=config.graph,
             provider=classifier.provider,
-            limits=Limits(max_tokens=classifier.config.text_rules.max_tokens),
-            training=classifier.config.training,
-            imported=classifier.config.imported,
+            explainable=why_not_explainable(config) is None,
+            limits=Limits(max_tokens=config.text_rules.max_tokens),
+            training=config.training,
+            imported=config.imported,
         )

@@ -6,6 +6,7 @@ import msgspec
 from fastapi import FastAPI
 
 from textcnn_service.server import schemas
+from textcnn_service.server.keys import OPEN_PATHS
 from textcnn_service.server.predict import DEFAULT_ROUTE, NAMED_ROUTE
 
 _REFERENCE = "#/components/schemas/{name}"
@@ -31,11 +32,16 @@ def responses(*reply_types: type[msgspec.Struct]) -> dict[int | str, dict[str, A
     }
 
 
-def complete_schema(api: FastAPI) -> None:
+def complete_schema(api: FastAPI, needs_key: bool) -> None:
     schema = api.openapi()  # FastAPI serves this very dictionary.
     _, components = msgspec.json.schema_components(_TYPES, ref_template=_REFERENCE)
     components["PredictRequest"]["oneOf"] = [{"required": ["text"]}, {"required": ["texts"]}]
     schema["components"] = {"schemas": components}
+    if needs_key:
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"key": []}]
+        for path in OPEN_PATHS:
+            schema["paths"][path]["get"]["security"] = []
     predict = {
         "requestBody": {
             "required": True,

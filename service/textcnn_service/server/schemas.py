@@ -13,15 +13,21 @@ from textcnn_model.prediction import Prediction
 from textcnn_service.server.errors import MalformedRequestError, TooLargeError
 
 MAX_BODY_BYTES = 16 * 2**20
+MAX_HEAD_BYTES = 2**16
 MAX_TEXTS = 10_000
+TOO_MANY_TEXTS = f"the request is over the limit of {MAX_TEXTS:,} texts; split it"
 
 
 class PredictRequest(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """Either one `text` or a list of `texts`. `top_k` keeps only that many probabilities."""
+    """Either one `text` or a list of `texts`. `top_k` keeps only that many probabilities.
+
+    `explain` adds the phrases that decided each label.
+    """
 
     text: str | UnsetType = UNSET
     texts: Annotated[list[str], msgspec.Meta(extra_json_schema={"maxItems": MAX_TEXTS})] | UnsetType = UNSET
     top_k: Positive | None = None
+    explain: bool = False
 
 
 class SingleReply(Prediction, kw_only=True):
@@ -53,6 +59,7 @@ class ModelDescription(msgspec.Struct):
     architecture: Architecture | None
     graph: Graph | Literal["imported"]
     provider: str
+    explainable: bool
     limits: Limits
     training: TrainingRecord | None
     imported: ImportRecord | None
@@ -88,5 +95,5 @@ def parse_request(body: bytes) -> PredictRequest:
     if (request.text is UNSET) == (request.texts is UNSET):
         raise InvalidInputError(f"exactly one of `text` and `texts` is needed; {_EXPECTED}")
     if request.texts and len(request.texts) > MAX_TEXTS:
-        raise TooLargeError(f"{len(request.texts):,} texts is over the limit of {MAX_TEXTS:,}; split the request")
+        raise TooLargeError(TOO_MANY_TEXTS)
     return request

@@ -1,0 +1,1 @@
+"""Say which phrases decided a label."""

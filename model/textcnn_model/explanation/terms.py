@@ -1,0 +1,105 @@
+"""A logit as a sum. With max pooling and a linear head, each filter adds one term, from its winning window."""
+
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from textcnn_model.architecture.front import front_of
+from textcnn_model.architecture.layers import Activation, Conv, MaxOverTime, Relu
+from textcnn_model.bundle import WEIGHTS_FILE, Bundle
+from textcnn_model.config import Config
+from textcnn_model.encoder import TokenIds
+from textcnn_model.errors import InvalidInputError
+from textcnn_model.migration import migrate_weights
+
+Floats = NDArray[np.float32]
+
+_NOWHERE = -1  # The position of a convolution's own zeros.
+
+
+class Term(NamedTuple):
+    positions: list[int]  # Of the winning window, in the padded text.
+    weight: float
+
+
+class _Branch(NamedTuple):
+    conv: Conv
+    taps: Floats  # [kernel, groups, embed / groups, filters / groups]
+    bias: Floats
+    activations: list[Activation]
+
+
+def why_not_explainable(config: Config) -> str | None:
+    if config.architecture is None:
+        return "it is an imported ONNX graph"
+    branches, rest = front_of(config.architecture)
+    for branch in branches:
+        if len(branch) < 2 or not isinstance(branch[0], Conv) or branch[1] != MaxOverTime():
+            return "its network is not one convolution and a maximum over time"
+        if not all(isinstance(layer, Activation) for layer in (*branch[2:], *rest)):
+            return "its network has hidden dense layers, which mix the filters"
+    return None if WEIGHTS_FILE in config.checksums else f"it was saved without {WEIGHTS_FILE}"
+
+
+class Terms:
+    """Works in NumPy on the saved weights, as a graph that told its winning windows would be a third slower."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        if reason := why_not_explainable(bundle.config):
+            raise InvalidInputError(f"{bundle.name} cannot explain its predictions: {reason}")
+        assert bundle.config.architecture is not None
+        weights = migrate_weights(safetensors.numpy.load(bundle.read(WEIGHTS_FILE)), bundle.config.format_version)
+        self._embedding, self._head = weights["embedding.weight"], weights["output.weight"]
+        self.bias: list[float] = weights["output.bias"].tolist()
+        convs = [name.removesuffix("weight") for name, values in weights.items() if values.ndim == 3]
+        convs.sort(key=lambda name: [int(part) for part in name.split(".") if part.isdigit()])
+        branches, rest = front_of(bundle.config.architecture)
+        self._branches = []
+        for name, (conv, *after) in zip(convs, branches, strict=True):
+            assert isinstance(conv, Conv)
+            grouped = weights[f"{name}weight"].reshape(conv.groups, conv.filters // conv.groups, -1, conv.kernel_size)
+            bias = weights.get(f"{name}bias", np.zeros(conv.filters, dtype=np.float32))
+            activations = [layer for layer in (*after, *rest) if isinstance(layer, Activation)]
+            self._branches.append(_Branch(conv, grouped.transpose(3, 0, 2, 1).copy(), bias, activations))
+
+    def of(self, padded_ids: TokenIds, column: int) -> list[Term]:
+        """What each window adds to that column's logit, over all the filters that it won."""
+        embedded = self._embedding[np.append(padded_ids, 0)]
+        embedded[_NOWHERE] = 0
+        terms: list[Term] = []
+        first_filter = 0
+        for branch in self._branches:
+            windows = _windows(branch.conv, len(padded_ids))
+            winners, features = _best(branch, embedded, windows)
+            head = self._head[column, first_filter : first_filter + len(features)]
+            first_filter += len(features)
+            by_window = np.bincount(winners, weights=head * features)
+            [won] = by_window.nonzero()
+            terms += map(Term, windows[won].tolist(), by_window[won].tolist())
+        return terms
+
+
+def _windows(conv: Conv, length: int) -> NDArray[np.int64]:
+    """The position that each window reads at each offset: [windows, kernel]."""
+    positions = np.arange(length)
+    match conv.padding_mode:
+        case "zeros":
+            positions = np.pad(positions, conv.margins, constant_values=_NOWHERE)
+        case "reflect":
+            positions = np.pad(positions, conv.margins, "reflect")
+        case _:
+            positions = np.pad(positions, conv.margins, "edge" if conv.padding_mode == "replicate" else "wrap")
+    return np.lib.stride_tricks.sliding_window_view(positions, conv.window)[:: conv.stride, :: conv.dilation]
+
+
+def _best(branch: _Branch, embedded: Floats, windows: NDArray[np.int64]) -> tuple[NDArray[np.intp], Floats]:
+    """Each filter's winning window, and the feature that it gives."""
+    grouped = embedded.reshape(len(embedded), branch.conv.groups, -1).transpose(1, 0, 2)
+    by_offset = [(grouped @ tap)[:, positions] for tap, positions in zip(branch.taps, windows.T, strict=True)]
+    scores = np.sum(by_offset, axis=0)  # [groups, windows, filters / groups]
+    features = scores.max(axis=1).ravel() + branch.bias
+    for activation in branch.activations:
+        features = np.maximum(features, 0) if isinstance(activation, Relu) else np.tanh(features)
+    return scores.argmax(axis=1).ravel(), features

@@ -1,0 +1,100 @@
+"""Read a request's body, and refuse it the moment that it passes a limit."""
+
+import asyncio
+import zlib
+from collections.abc import AsyncIterator
+
+from textcnn_service.server.errors import (
+    CallerLeftError,
+    MalformedRequestError,
+    OverloadedError,
+    TooLargeError,
+    TooSlowError,
+    UnknownEncodingError,
+)
+from textcnn_service.server.exchange import Exchange
+from textcnn_service.server.schemas import MAX_BODY_BYTES, MAX_TEXTS, TOO_MANY_TEXTS
+
+_SMALL_BYTES = 2**14  # Too few to hold too many texts, or to count against the budget.
+_BUDGET_BYTES = 4 * MAX_BODY_BYTES
+_INFLATED_PER_TURN = 2**18
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_MOST_QUOTES = 2 * (MAX_TEXTS + 10)  # With room for the fields' names.
+
+
+class Budget:
+    """The bytes that a worker holds for large requests and their replies, however many connections there are."""
+
+    def __init__(self) -> None:
+        self._held: dict[Exchange, int] = {}
+        self._total = 0
+
+    def hold(self, exchange: Exchange, size: int, refuse: bool = True) -> None:
+        if refuse and self._total + size > _BUDGET_BYTES:
+            raise OverloadedError("too many large requests are in progress; retry shortly")
+        self._held[exchange] = self._held.get(exchange, 0) + size
+        self._total += size
+
+    def release(self, exchange: Exchange) -> None:
+        self._total -= self._held.pop(exchange, 0)
+
+
+async def read_body(exchange: Exchange, budget: Budget) -> bytes:
+    _check_size(int(exchange.content_length or 0))
+    compressed = exchange.content_encoding not in (b"", b"identity")
+    if compressed and exchange.content_encoding not in (b"gzip", b"x-gzip", b"deflate"):
+        raise UnknownEncodingError("that Content-Encoding is not supported; use gzip, deflate or none")
+    first, more = await _next_chunk(exchange)
+    if not (more or compressed or len(first) > _SMALL_BYTES):
+        return first
+
+    chunks: list[bytes] = []
+    size = quotes = 0
+    arriving = _arriving(exchange, first, more)
+    async for chunk in _inflated(arriving) if compressed else arriving:
+        size += len(chunk)
+        _check_size(size)
+        # Decoding millions of short strings would take a gigabyte, so they are counted first, and never over-counted.
+        quotes += chunk.count(b'"') - chunk.count(b'\\"') - chunk.startswith(b'"')
+        if quotes > _MOST_QUOTES:
+            raise TooLargeError(TOO_MANY_TEXTS)
+        if size > _SMALL_BYTES:
+            budget.hold(exchange, len(chunk))
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+async def _next_chunk(exchange: Exchange) -> tuple[bytes, bool]:
+    message = await exchange.receive()
+    if message["type"] == "http.disconnect":
+        raise TooSlowError if exchange.scope.get("timed_out") else CallerLeftError
+    return message["body"], message["more_body"]
+
+
+async def _arriving(exchange: Exchange, chunk: bytes, more: bool) -> AsyncIterator[bytes]:
+    size = len(chunk)
+    yield chunk
+    while more:
+        chunk, more = await _next_chunk(exchange)
+        size += len(chunk)
+        _check_size(size)  # A chunked body declares no length.
+        yield chunk
+
+
+async def _inflated(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    try:
+        async for chunk in chunks:
+            while inflated := inflater.decompress(chunk, _INFLATED_PER_TURN):
+                yield inflated
+                chunk = inflater.unconsumed_tail
+                await asyncio.sleep(0)
+    except zlib.error as error:
+        raise MalformedRequestError(f"the body is not compressed as its Content-Encoding says ({error})") from error
+    if not inflater.eof or inflater.unused_data:
+        raise MalformedRequestError("the compressed body is cut short, or has more after its end")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise TooLargeError(f"the body is over the limit of {MAX_BODY_BYTES // 2**20} MB; split the request")

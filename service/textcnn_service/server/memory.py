@@ -1,0 +1,19 @@
+"""Keep a worker's memory flat."""
+
+import ctypes
+import gc
+import platform
+
+
+def settle() -> None:
+    """Call once everything is loaded. Full collections over those objects would triple the 99th percentile."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return_free_memory()
+
+
+def return_free_memory() -> None:
+    """glibc keeps what a model's loading freed, in pieces that the next load may not reuse."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,0 +1,93 @@
+"""Every worker's counts, in one table of shared memory.
+
+A worker writes only its own row, so there are no locks, and any worker can add the rows up. A row outlives its worker,
+and has no room for labels to pile up in.
+"""
+
+import mmap
+import os
+import tempfile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
+from textcnn_service.server.errors import REFUSALS
+
+Rows = NDArray[Any]  # Structured, by one of the types below.
+
+ROUTES = (
+    *("/predict", "/models/{name}/predict", "/models", "/models/{name}"),
+    *("/healthz", "/readyz", "/metrics", "/ui", "/ui/{file}", "/docs", "/openapi.json", "/", "other"),
+)
+REASONS = tuple(refusal.reason for refusal in REFUSALS.values() if refusal.reason)
+SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096)
+MOST_LABELS = 1000  # Any more are counted together.
+
+
+def _histogram(edges: tuple[float, ...]) -> tuple[str, int]:
+    """A count for each bucket, the last of them open, and then the sum."""
+    return "f8", len(edges) + 2
+
+
+TRAFFIC = np.dtype(
+    [
+        ("labels", "f8", MOST_LABELS + 1),
+        ("confidence", *_histogram(CONFIDENCE_EDGES)),
+        ("tokens", *_histogram(LENGTH_EDGES)),
+    ]
+)
+MODEL = np.dtype(
+    [
+        ("version", "S16"),
+        ("provider", "S32"),
+        ("label_set", "S16"),  # A hash of the labels that `traffic` counts.
+        ("traffic", TRAFFIC),
+        ("forgotten", TRAFFIC),  # The part of `traffic` that is no longer recent.
+        ("batch_size", *_histogram(BATCH_SIZES)),
+        *((stage, *_histogram(SECONDS)) for stage in ("batch", "queue", "tokenize", "inference")),
+        *((count, "f8", 1) for count in ("unknown_tokens", "truncated", "abstained", "queue_depth")),
+        *((count, "f8", 1) for count in ("reloads", "failed_reloads", "reload_failing")),
+    ]
+)
+
+
+def _worker(models: int) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            ("pid", "i8"),  # 0 while no worker is serving from this row.
+            ("starts", "f8"),
+            ("cpu_seconds", "f8"),
+            ("requests", "f8", (len(ROUTES), 600)),  # by status
+            ("request_seconds", "f8", (len(ROUTES), len(SECONDS) + 2)),
+            ("refusals", "f8", len(REASONS)),
+            ("models", MODEL, (models,)),
+        ]
+    )
+
+
+def private_ledger(models: int) -> Rows:
+    return np.zeros(1, _worker(models))
+
+
+def create_shared_ledger(workers: int, models: int) -> int:
+    """A descriptor for `open_ledger`. On Linux it needs no folder, so the file system may be read-only."""
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create("textcnn-metrics")
+    else:
+        with tempfile.TemporaryFile() as file:
+            descriptor = os.dup(file.fileno())
+    os.ftruncate(descriptor, workers * _worker(models).itemsize)
+    return descriptor
+
+
+def open_ledger(descriptor: int, models: int) -> Rows:
+    return np.frombuffer(mmap.mmap(descriptor, 0), _worker(models))
+
+
+def vacate(ledger: Rows, row: int) -> None:
+    """Its worker has gone. Counts stay, and gauges fall."""
+    ledger["pid"][row] = 0
+    ledger["models"]["queue_depth"][row] = ledger["models"]["reload_failing"][row] = 0

@@ -1,0 +1,123 @@
+"""A worker's own row of the ledger. Only its event loop writes here."""
+
+import hashlib
+import math
+import os
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import cast
+
+import msgspec
+import numpy as np
+
+from textcnn_model.classifier import Classifier, Scored
+from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
+from textcnn_model.prediction import Prediction
+from textcnn_service.server.metrics.ledger import BATCH_SIZES, MOST_LABELS, REASONS, ROUTES, SECONDS, TRAFFIC, Rows
+
+
+class Metrics:
+    def __init__(self, ledger: Rows, row: int, drift_window: float) -> None:
+        self.ledger = ledger
+        self._own = own = ledger[row]
+        self._requests = dict(zip(ROUTES, map(_cells, own["requests"]), strict=True))
+        self._request_seconds = dict(zip(ROUTES, map(_cells, own["request_seconds"]), strict=True))
+        self._earlier_cpu_seconds = float(own["cpu_seconds"])
+        self._drift_window = drift_window
+        self._last_tick = time.monotonic()
+        self.models = [ModelMetrics(each) for each in own["models"]]
+
+    def mark_serving(self) -> None:
+        self._own["pid"] = os.getpid()
+        self._own["starts"] += 1
+        self.tick()
+
+    def record_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests[route][status] += 1
+        _observe(self._request_seconds[route], SECONDS, seconds)
+
+    def record_refusal(self, reason: str) -> None:
+        self._own["refusals"][REASONS.index(reason)] += 1
+
+    def tick(self) -> None:
+        self._own["cpu_seconds"] = self._earlier_cpu_seconds + time.process_time()
+        elapsed, self._last_tick = time.monotonic() - self._last_tick, time.monotonic()
+        for model in self.models:
+            model.forget(1 - math.exp(-elapsed / self._drift_window))
+
+
+class ModelMetrics:
+    def __init__(self, own: Rows) -> None:
+        self._own = own
+        self._labels, self._confidence, self._tokens = (_cells(own["traffic"][name]) for name in TRAFFIC.names or ())
+        self._batch_size, self._batch, self._queue = (_cells(own[name]) for name in ("batch_size", "batch", "queue"))
+        self._tokenize, self._inference = _cells(own["tokenize"]), _cells(own["inference"])
+        self._unknown, self._truncated = _cells(own["unknown_tokens"]), _cells(own["truncated"])
+        self._abstained, self._queue_depth = _cells(own["abstained"]), _cells(own["queue_depth"])
+        self._classifier: Classifier | None = None
+        self._columns: dict[str | None, int] = {}
+
+    def serve(self, classifier: Classifier) -> None:
+        """Count for this model from now on. Another one's traffic says nothing about its drift."""
+        own, version = self._own, classifier.version.encode()
+        label_set = hashlib.sha256(msgspec.json.encode(classifier.labels)).hexdigest()[:16].encode()
+        if own["label_set"] != label_set:
+            own["traffic"]["labels"][:] = 0
+        if own["version"] != version:
+            self.forget(1)
+        own["version"], own["provider"], own["label_set"] = version, classifier.provider.encode(), label_set
+        self._columns = {label: min(column, MOST_LABELS) for column, label in enumerate(classifier.labels)}
+        self._classifier = classifier
+
+    def forget(self, share: float) -> None:
+        for name in TRAFFIC.names or ():
+            self._own["forgotten"][name] += share * (self._own["traffic"][name] - self._own["forgotten"][name])
+
+    def record_reload(self, succeeded: bool) -> None:
+        self._own["reloads" if succeeded else "failed_reloads"] += 1
+        self._own["reload_failing"] = not succeeded
+
+    def record_wait(self, seconds: float) -> None:
+        _observe(self._queue, SECONDS, seconds)
+
+    def set_queue_depth(self, texts: int) -> None:
+        self._queue_depth[0] = texts
+
+    def record_batch(self, by: Classifier, scored: Scored, predictions: list[Prediction], seconds: float) -> None:
+        _observe(self._batch_size, BATCH_SIZES, len(predictions))
+        _observe(self._batch, SECONDS, seconds)
+        _observe(self._tokenize, SECONDS, scored.tokenize_seconds)
+        _observe(self._inference, SECONDS, scored.inference_seconds)
+        if by is self._classifier:  # A large request may outlast its model.
+            self._record_traffic(scored, predictions, by.config.text_rules.unknown_id)
+
+    def _record_traffic(self, scored: Scored, predictions: list[Prediction], unknown_id: int | None) -> None:
+        """In plain Python, as most batches are a few texts, and a NumPy call costs as much as ten of them."""
+        labels, confidence, tokens, columns = self._labels, self._confidence, self._tokens, self._columns
+        for prediction, ids in zip(predictions, scored.token_ids, strict=True):
+            if (top := prediction.score) is None:
+                top = max(prediction.probabilities.values())
+                for label in prediction.labels or ():
+                    labels[columns[label]] += 1
+            else:
+                labels[columns[prediction.label]] += 1
+            confidence[bisect_right(CONFIDENCE_EDGES, top)] += 1
+            confidence[-1] += top
+            tokens[bisect_right(LENGTH_EDGES, len(ids))] += 1
+            if prediction.abstained:
+                self._abstained[0] += 1
+        every_id = scored.token_ids[0] if len(predictions) == 1 else np.concatenate(scored.token_ids)
+        tokens[-1] += len(every_id)
+        self._unknown[0] += np.count_nonzero(every_id == unknown_id)
+        self._truncated[0] += sum(scored.truncated)
+
+
+def _cells(values: Rows) -> list[float]:
+    """A view that is indexed like a list, several times faster than through NumPy."""
+    return cast(list[float], values.data)
+
+
+def _observe(histogram: list[float], edges: Sequence[float], value: float) -> None:
+    histogram[bisect_left(edges, value)] += 1
+    histogram[-1] += value

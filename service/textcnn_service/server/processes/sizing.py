@@ -1,0 +1,35 @@
+"""How many workers a machine has room for."""
+
+import logging
+import socket
+from collections.abc import Sequence
+from importlib.metadata import distributions
+
+from textcnn_model.allowance import cpu_allowance, memory_allowance
+from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory
+from textcnn_model.bundle import Bundle
+from textcnn_model.config import Device
+from textcnn_model.sizing import memory_to_serve
+
+logger = logging.getLogger(__name__)
+
+_MOST_WORKERS = 4
+_REQUEST_BYTES = 150 * 10**6  # For the bodies and replies of large requests.
+_SUPERVISOR_BYTES = 60 * 10**6
+
+
+def default_workers(bundles: Sequence[Bundle], device: Device) -> int:
+    cores = min(cpu_allowance(), _MOST_WORKERS)
+    may_use_gpu = device == "cuda" or (device == "auto" and any(distributions(name="onnxruntime-gpu")))
+    if cores == 1 or may_use_gpu or not hasattr(socket, "send_fds"):
+        return 1
+    workers = min(cores, workers_that_fit([memory_to_serve(bundle) for bundle in bundles], memory_allowance()))
+    if workers < cores:
+        logger.info("Memory allows %d of the %d workers that the cores would", workers, cores)
+    return workers
+
+
+def workers_that_fit(models: Sequence[Memory], allowance: int) -> int:
+    """All may reload at once, each with the old model still serving."""
+    reloading = sum(model.serving for model in models) + max(model.loading for model in models)
+    return max(1, (allowance - _SUPERVISOR_BYTES) // (PROCESS_BYTES + reloading + _REQUEST_BYTES))

@@ -1,0 +1,35 @@
+"""What a server can be told. Each field is an option of `serve`, and a `TEXTCNN_*` variable."""
+
+from typing import Literal
+
+import msgspec
+
+from textcnn_model.config import Device
+
+LogFormat = Literal["auto", "json", "text"]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    models: tuple[str, ...]
+    host: str = "127.0.0.1"
+    port: int = 8000
+    workers: int | None = None
+    device: Device = "auto"
+    queue_texts: int = 50_000
+    timeout: float = 30
+    keep_alive: int = 75
+    drain_seconds: float = 5
+    reload: bool = True
+    drift_window: float = 300
+    api_keys: tuple[str, ...] = ()
+    log_format: LogFormat = "auto"
+    access_log: bool = False
+    ssl_certfile: str | None = None
+    ssl_keyfile: str | None = None
+    ssl_keyfile_password: str | None = None
+    ssl_ca_certs: str | None = None
+    ssl_cert_reqs: int = 0
+    ssl_ciphers: str | None = None
+
+
+DEFAULTS = Settings(models=())

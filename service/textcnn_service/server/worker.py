@@ -1,0 +1,140 @@
+"""Everything that one process needs to answer requests, on connections that it is handed."""
+
+import asyncio
+import logging
+import socket
+import ssl
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, cast
+
+import uvicorn
+
+from textcnn_model.classifier import Classifier
+from textcnn_service.server import memory
+from textcnn_service.server.api import create_api
+from textcnn_service.server.app import App
+from textcnn_service.server.errors import StartError
+from textcnn_service.server.metrics.exposition import Exposition
+from textcnn_service.server.metrics.ledger import Rows
+from textcnn_service.server.metrics.recording import Metrics
+from textcnn_service.server.models import Models
+from textcnn_service.server.predict import PredictRoutes
+from textcnn_service.server.protocol import Connection
+from textcnn_service.server.reloading import keep_current, stamp_of
+from textcnn_service.server.settings import Settings
+from textcnn_service.server.tracing import tracing_from_environment
+
+logger = logging.getLogger(__name__)
+
+# Callers then reconnect now and again, which spreads them over workers and pods that have come since.
+_CONNECTION_MAX_AGE = 120
+
+
+class Worker:
+    def __init__(self, settings: Settings, ledger: Rows, row: int = 0, supervisor: int | None = None) -> None:
+        self._settings = settings
+        self._stamps = [stamp_of(folder) for folder in settings.models]
+        self._metrics = Metrics(ledger, row, settings.drift_window)
+        self._models = models = Models([self._load(folder) for folder in settings.models], self._metrics, settings)
+        self._draining = False
+        exposition = Exposition(ledger, models.classifiers, supervisor)
+        api = create_api(models, exposition, lambda: self._draining, needs_key=bool(settings.api_keys))
+        app = App(PredictRoutes(models), api, self._metrics, tracing_from_environment(), settings)
+        self._server = uvicorn.Server(_uvicorn_config(app, settings))
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.on_connection_lost: Callable[[], None] = lambda: None
+
+    async def start(self) -> None:
+        self._server.lifespan = self._server.config.lifespan_class(self._server.config)
+        await self._server.startup(sockets=[])
+        await self._server.on_tick(0)
+        self._run(self._keep_time())
+        if self._settings.reload:
+            each = zip(self._settings.models, self._stamps, self._models.names, self._metrics.models, strict=True)
+            for folder, stamp, name, metrics in each:
+                self._run(keep_current(folder, stamp, self._load, self._models.batcher(name), metrics))
+        for model in self._models.classifiers():
+            facts = {"model": model.name, "version": model.version, "provider": model.provider}
+            logger.info("Serving %(model)s (version %(version)s) on %(provider)s", facts, extra=facts)
+        memory.settle()
+        self._metrics.mark_serving()
+
+    async def watch(self) -> None:
+        await asyncio.Event().wait()
+
+    def adopt(self, connection: socket.socket) -> None:
+        self._run(self._serve(connection))
+
+    def drain(self) -> None:
+        """Fail the readiness probe, and have each connection's next reply close it."""
+        self._draining = self._server.server_state.lame_duck = True
+        for connection in list(self._server.server_state.connections):
+            connection.retire(within=0)
+
+    async def stop(self, patience: float) -> None:
+        """Finish the requests in flight, for as long as `patience` allows."""
+        self.drain()
+        await asyncio.sleep(0.05)  # For the connections just adopted to appear.
+        if self._server.server_state.connections:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._server.shutdown(), patience)
+        for connection in list(self._server.server_state.connections):
+            connection.transport.abort()
+        await asyncio.sleep(0.05)
+
+    def _load(self, folder: str) -> Classifier:
+        return Classifier.load(folder, self._settings.device, threads=1)
+
+    async def _serve(self, accepted: socket.socket) -> None:
+        config = self._server.config
+        connection = Connection(config, self._server.server_state, {})
+        try:
+            await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, accepted, ssl=config.ssl)
+            await connection.closed
+        except OSError:  # It hung up, or failed the TLS handshake.
+            accepted.close()
+        self.on_connection_lost()
+
+    async def _keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            await self._server.on_tick(0)  # The Date header.
+            self._metrics.tick()
+            now = time.monotonic()
+            for connection in list(self._server.server_state.connections):
+                cast(Connection, connection).check_progress(now, self._settings.timeout)
+
+    def _run(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(coroutine)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+def _uvicorn_config(app: App, settings: Settings) -> uvicorn.Config:
+    config = uvicorn.Config(
+        app,
+        http=Connection,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",  # Its warnings are about callers' mistakes, and they would let a caller fill the log.
+        timeout_keep_alive=settings.keep_alive,
+        limit_connection_max_age=_CONNECTION_MAX_AGE,
+        ssl_certfile=settings.ssl_certfile,
+        ssl_keyfile=settings.ssl_keyfile,
+        ssl_keyfile_password=settings.ssl_keyfile_password,
+        ssl_ca_certs=settings.ssl_ca_certs,
+        ssl_cert_reqs=settings.ssl_cert_reqs,
+        ssl_ciphers=settings.ssl_ciphers,
+        # Each of these costs time on every request, for nothing that this server uses.
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+    )
+    try:
+        config.load()
+    except (OSError, ssl.SSLError) as error:
+        raise StartError(f"cannot set up TLS ({error}); check the certificate, the key and its password") from error
+    return config

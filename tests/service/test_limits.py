@@ -1,0 +1,159 @@
+import asyncio
+import gzip
+import json
+import resource
+import zlib
+from collections import Counter
+
+import pytest
+
+from tests.support import post_bytes, read_reply, serving, wait_until
+from textcnn_service.cli.serve import DEMO
+
+BODY = b'{"text": "refund"}'
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    with serving(DEMO, "--timeout=1", "--queue-texts=10000") as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        (b"Content-Length: 99999999\r\n\r\n", "16 MB"),
+        (b'Content-Length: 9999999\r\n\r\n{"texts": [' + b'"a",' * 20_000, "10,000 texts"),
+    ],
+    ids=["bytes", "texts"],
+)
+def test_a_request_past_a_limit_is_refused_before_the_rest_is_sent(server, start, cause):
+    with server.connect() as connection:
+        connection.sendall(b"POST /predict HTTP/1.1\r\nHost: x\r\n" + start)
+        reply = read_reply(connection)
+    assert (reply.status_code, cause in reply.text) == (413, True)
+
+
+def test_a_body_that_declares_no_length_is_limited_too(server):
+    assert server.post("/predict", content=(b" " * 2**20 for _ in range(17))).status_code == 413
+
+
+def test_quote_marks_in_texts_are_not_counted_as_texts(server):
+    reply = server.post("/predict", json={"texts": ['"a" \\"b\\" \\'] * 10_000, "top_k": 1})
+    assert len(reply.json()["predictions"]) == 10_000
+
+
+@pytest.mark.parametrize(
+    ("encoding", "body", "status"),
+    [
+        ("gzip", gzip.compress(BODY), 200),
+        ("GZIP", gzip.compress(b" " * 10**6 + BODY), 200),
+        ("deflate", zlib.compress(BODY), 200),
+        ("gzip", gzip.compress(b" " * 2**24 + BODY), 413),
+        ("gzip", gzip.compress(BODY)[:-9], 400),
+        ("gzip", BODY, 400),
+        ("br", BODY, 415),
+    ],
+    ids=lambda value: str(value)[:8],
+)
+def test_a_compressed_body(server, encoding, body, status):
+    assert server.post("/predict", content=body, headers={"content-encoding": encoding}).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (post_bytes(BODY)[:-3], 408),
+        (post_bytes(BODY)[:30], 408),
+        (post_bytes(BODY, headers=f"X: {'a' * 70_000}")[:69_000], 431),
+        (b"\0\1 nonsense\r\n\r\n", 400),
+    ],
+    ids=["unfinished body", "unfinished head", "endless header", "not HTTP"],
+)
+def test_a_request_that_never_makes_sense_is_answered_and_closed(impatient, sent, status):
+    with impatient.connect() as connection:
+        connection.sendall(post_bytes(BODY))
+        assert read_reply(connection).status_code == 200
+        connection.sendall(sent)
+        reply = read_reply(connection)
+        assert (reply.status_code, list(reply.json())) == (status, ["error"])
+        assert connection.recv(1) == b""
+
+
+def test_an_idle_connection_outlasts_the_timeout_for_requests(impatient):
+    with impatient.connect() as idle, impatient.connect() as stalled:
+        idle.sendall(post_bytes(BODY))
+        assert read_reply(idle).status_code == 200
+        stalled.sendall(b"POST")
+        assert read_reply(stalled).status_code == 408
+        idle.sendall(post_bytes(BODY))
+        assert read_reply(idle).status_code == 200
+
+
+def test_a_reply_that_is_never_read_is_not_kept(impatient):
+    def answered():
+        return impatient.metrics()["requests_total", "/predict", "200"]
+
+    before = answered()
+    with impatient.connect() as connection:
+        connection.sendall(post_bytes({"texts": ["a"] * 10_000}))
+        wait_until(lambda: answered() > before)
+        with pytest.raises(Exception, match=r"IncompleteRead|reset"):
+            read_reply(connection)
+
+
+def test_work_stops_when_its_caller_leaves(impatient):
+    before = impatient.metrics()
+    with impatient.connect() as connection:
+        connection.sendall(post_bytes({"texts": ["my card " * 150] * 10_000}))
+        wait_until(lambda: impatient.metrics()["queue_depth", "demo"])
+    wait_until(lambda: not impatient.metrics()["queue_depth", "demo"])
+    after = impatient.metrics()
+    assert after["batch_size_sum", "demo"] - before["batch_size_sum", "demo"] < 10_000
+    assert after["refusals_total", "caller_left"] == before["refusals_total", "caller_left"] + 1
+
+
+def test_probes_and_small_requests_are_answered_during_the_largest_request(impatient):
+    with impatient.connect() as connection:
+        connection.sendall(post_bytes({"texts": ["my card " * 200] * 9_999, "top_k": 1}))
+        wait_until(lambda: impatient.metrics()["queue_depth", "demo"])
+        assert impatient.get("/healthz").status_code == impatient.post("/predict", content=BODY).status_code == 200
+        full = impatient.post("/predict", json={"texts": ["a", "b"]})
+        assert (full.status_code, full.headers["retry-after"]) == (429, "1")
+        assert impatient.metrics()["queue_depth", "demo"] == 9_999
+        assert len(read_reply(connection).json()["predictions"]) == 9_999
+
+
+def test_large_uploads_share_a_budget_that_small_requests_ignore(bundle):
+    nearly_whole = post_bytes(b" " * 15 * 2**20 + BODY)[:-1]
+    with serving(bundle) as server:
+        connections = [server.connect() for _ in range(6)]
+        for connection in connections:
+            connection.sendall(nearly_whole)
+        assert server.post("/predict", content=BODY).status_code == 200
+        statuses = Counter()
+        for connection in connections:
+            with connection:
+                connection.sendall(b"}")
+                statuses[read_reply(connection).status_code] += 1
+        assert statuses == {200: 4, 429: 2}
+
+
+def test_each_of_two_thousand_connections_gets_a_200_or_a_429(bundle):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+    request = post_bytes(json.dumps({"texts": ["late parcel"] * 8}).encode(), headers="Connection: close\r\n")
+
+    async def flood(url):
+        streams = await asyncio.gather(*(asyncio.open_connection(url.host, url.port) for _ in range(2000)))
+        for _, writer in streams:
+            writer.write(request)
+        replies = await asyncio.wait_for(asyncio.gather(*(reader.read() for reader, _ in streams)), 60)
+        for _, writer in streams:
+            writer.close()
+        return Counter(int(reply[9:12]) for reply in replies)
+
+    with serving(bundle, "--workers=2", "--queue-texts=16") as server:
+        statuses = asyncio.run(flood(server.base_url))
+        assert statuses.keys() == {200, 429}
+        assert server.metrics()["refusals_total", "queue_full"] == statuses[429]
