@@ -80,13 +80,13 @@ def largest_requests(model: Path, texts: list[str], folder: Path) -> Iterator[st
 
 
 def crowd(model: Path, texts: list[str], folder: Path) -> Iterator[str]:
-    for per_request in (1, 64):
+    for per_request in (1, 64, 1000):
         with serve(model) as server:
             before = server.megabytes("VmRSS")
             result = server.load(write_bodies(folder / "crowd", texts, per_request), 2000, 10, may_refuse=True)
             statuses = {key.split()[1] for key, count in metric(server, "requests_total").items() if count}
             yield (
-                f"| 2,000 connections, {per_request} texts a request | {result.requests:,} replies, {result.refusals:,} "
+                f"| 2,000 connections, {per_request} a request | {result.requests:,} replies, {result.refusals:,} "
                 f"refused, statuses {', '.join(sorted(statuses))}; {before:.0f} to {server.megabytes('VmRSS'):.0f} MB |"
             )
 
@@ -130,7 +130,8 @@ def reloads(model: Path, folder: Path) -> Iterator[str]:
                     megabytes.append(f"{server.megabytes('VmRSS'):.0f}")
 
         slowest = slowest_while(server, reload_again_and_again)
-        yield f"| Resident, over {metric(server, 'reloads_total')['live success']:.0f} reloads | {', '.join(megabytes)} MB |"
+        count = metric(server, "reloads_total")["live success"]
+        yield f"| Resident, over {count:.0f} reloads | {', '.join(megabytes)} MB |"
         yield f"| The same: peak, and slowest request | {server.megabytes('VmHWM'):.0f} MB, {slowest} |"
 
 

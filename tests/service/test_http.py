@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import textcnn
+from tests.support import post_bytes, textcnn
 
 TEXTS = ["I was charged twice", "", "café 你好 😀", "[PAD]", "the app crashes " * 300, "parcel"]
 
@@ -151,3 +151,17 @@ def test_schemathesis_finds_no_fault(server, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.base_url}/openapi.json", *options]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout
+
+
+def test_pipelined_requests_are_answered_in_order_even_if_they_offer_http_2(server):
+    offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    with server.connect() as connection:
+        connection.sendall(
+            post_bytes({"texts": ["refund"] * 3000}, headers=offer)
+            + b"GET /healthz HTTP/1.1\r\n\r\nHEAD /predict HTTP/1.1\r\n\r\n"
+            + post_bytes({"text": "parcel"}, headers="Connection: close\r\n")
+        )
+        _, *replies = b"".join(iter(lambda: connection.recv(2**16), b"")).split(b"HTTP/1.1 ")
+    assert [int(reply[:3]) for reply in replies] == [200, 200, 405, 200]
+    assert (replies[0].count(b'"label":"billing"'), replies[2][-4:]) == (3000, b"\r\n\r\n")
+    assert b'"label":"shipping"' in replies[3]

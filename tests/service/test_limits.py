@@ -90,6 +90,13 @@ def test_an_idle_connection_outlasts_the_timeout_for_requests(impatient):
         assert read_reply(idle).status_code == 200
 
 
+def test_an_idle_connection_is_closed_in_the_end(bundle):
+    with serving(bundle, "--keep-alive=1") as server, server.connect() as silent, server.connect() as used:
+        used.sendall(post_bytes(BODY))
+        assert read_reply(used).status_code == 200
+        assert used.recv(1) == silent.recv(1) == b""
+
+
 def test_a_reply_that_is_never_read_is_not_kept(impatient):
     def answered():
         return impatient.metrics()["requests_total", "/predict", "200"]

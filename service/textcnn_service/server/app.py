@@ -7,7 +7,7 @@ from time import perf_counter
 from fastapi import FastAPI
 from starlette.types import Message, Receive, Scope, Send
 
-from textcnn_service.server.errors import REFUSALS
+from textcnn_service.server.errors import REFUSALS, OverloadedError
 from textcnn_service.server.exchange import Exchange
 from textcnn_service.server.keys import OPEN_PATHS, Keys
 from textcnn_service.server.metrics.ledger import ROUTES
@@ -15,6 +15,7 @@ from textcnn_service.server.metrics.recording import Metrics
 from textcnn_service.server.predict import PredictRoutes
 from textcnn_service.server.schemas import ErrorReply
 from textcnn_service.server.settings import Settings
+from textcnn_service.server.throttle import Throttle
 from textcnn_service.server.tracing import Tracing
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class App:
         self._api = api
         self._metrics = metrics
         self._tracing = tracing
+        self._throttle = Throttle()
         self._keys = Keys(settings.api_keys) if settings.api_keys else None
         self._access_log = settings.access_log
 
@@ -64,6 +66,8 @@ class App:
             if refusal.reason:
                 self._metrics.record_refusal(refusal.reason)
             await exchange.reply(refusal.status, ErrorReply(str(error)), refusal.headers)
+            if isinstance(error, OverloadedError):
+                self._throttle.after_refusal(exchange)
         else:
             request_id = exchange.id.decode()
             logger.error("Request %s failed", request_id, exc_info=error, extra={"request_id": request_id})

@@ -1,11 +1,12 @@
 """Gather the requests that arrive together into one call to a model."""
 
 import asyncio
+import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,6 +17,7 @@ from textcnn_service.server.metrics.recording import ModelMetrics
 from textcnn_service.server.pace import Pace
 
 _REQUESTS_WORTH_GATHERING = 64
+_LONGEST_TURN_SECONDS = 0.25
 
 
 class Job(msgspec.Struct, gc=False):
@@ -64,7 +66,7 @@ class Batcher:
     def serve(self, classifier: Classifier) -> None:
         """Give every job that has not yet begun to this model."""
         self.classifier = classifier
-        self._pace = Pace(len(classifier.labels))
+        self._pace = Pace.of(classifier)
         self._metrics.serve(classifier)
 
     async def submit(self, job: Job, pack: Pack | None = None) -> list[Prediction]:
@@ -92,7 +94,17 @@ class Batcher:
         if seen < len(self._waiting) < _REQUESTS_WORTH_GATHERING:
             asyncio.get_running_loop().call_soon(self._gather, len(self._waiting))
         else:
+            self._take_turn(last_turn=perf_counter())
+
+    def _take_turn(self, last_turn: float) -> None:
+        """Under a flood of refusals, one batch a turn would starve the model. It gets as long as all else took."""
+        now = perf_counter()
+        until = now + min(now - last_turn, _LONGEST_TURN_SECONDS)
+        self._run_next_batch()
+        while self._waiting and perf_counter() < until:
             self._run_next_batch()
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._take_turn, perf_counter())
 
     def _run_next_batch(self) -> None:
         by_top_k: dict[int | None, list[_Waiting]] = {}
@@ -108,8 +120,6 @@ class Batcher:
             else:
                 by_top_k.setdefault(waiting.job.top_k, []).append(waiting)
                 room -= waiting.work
-        if self._waiting:
-            asyncio.get_running_loop().call_soon(self._run_next_batch)
         for group in by_top_k.values():
             self._answer(group)
 
@@ -123,38 +133,48 @@ class Batcher:
                 for each in group:
                     self._answer([each])
             return
-        scored, predictions, seconds = batch
+        scored, predictions, _ = batch
         start = work = 0
         for job, own_work, reply in group:
             end = start + len(job.texts)
             job.tokenize_seconds, job.inference_seconds = scored.tokenize_seconds, scored.inference_seconds
             reply.set_result(predictions[start:end])
             start, work = end, work + own_work
-        if predictions:
-            self._pace.learn(work, seconds)
-            self._metrics.record_batch(self.classifier, *batch)
+        if predictions:  # Counted once the replies are on their way.
+            asyncio.get_running_loop().call_soon(self._account, self.classifier, batch, work)
+
+    def _account(self, classifier: Classifier, batch: _Batch, work: int | None) -> None:
+        if work and classifier is self.classifier:
+            self._pace.learn(work, batch.seconds)
+        self._metrics.record_batch(classifier, *batch)
 
     async def _run_in_slices(self, job: Job, pack: Pack | None) -> list[Prediction]:
-        """Off the loop, and never long without a pause, so that probes and small requests get through."""
+        """On a thread, in steps too short to hold the interpreter, so that probes and small requests get through."""
+        loop, unwanted = asyncio.get_running_loop(), threading.Event()
 
-        def run(texts: list[str]) -> tuple[_Batch, list[Prediction]]:
-            batch = _predict(classifier, texts, job)
-            return batch, [pack(batch.predictions)] if pack else batch.predictions  # type: ignore[list-item]
+        def run(classifier: Classifier, pace: Pace) -> list[Any]:
+            results: list[Any] = []
+            for texts in pace.slices(job.texts, job.top_k, job.explain):
+                if unwanted.is_set():
+                    raise CallerLeftError
+                batch = _predict(classifier, texts, job)
+                results += [pack(batch.predictions)] if pack else batch.predictions
+                loop.call_soon_threadsafe(note, classifier, batch)
+            return results
+
+        def note(classifier: Classifier, batch: _Batch) -> None:
+            job.tokenize_seconds += batch.scored.tokenize_seconds
+            job.inference_seconds += batch.scored.inference_seconds
+            self._account(classifier, batch, None if job.explain else self._pace.work_of(batch.scored.texts, job.top_k))
+            if job.caller_left():
+                unwanted.set()
 
         async with self._one_large_job:
             self._begin(job, perf_counter())
-            classifier, pace, results = self.classifier, self._pace, []
-            for texts in pace.slices(job.texts, job.top_k, job.explain):
-                batch, kept = await asyncio.get_running_loop().run_in_executor(self._large_jobs, run, texts)
-                results += kept
-                job.tokenize_seconds += batch.scored.tokenize_seconds
-                job.inference_seconds += batch.scored.inference_seconds
-                self._metrics.record_batch(classifier, *batch)
-                if not job.explain:
-                    pace.learn(pace.work_of(texts, job.top_k), batch.seconds)
-                if job.caller_left():
-                    raise CallerLeftError
-            return results
+            try:
+                return await loop.run_in_executor(self._large_jobs, run, self.classifier, self._pace)
+            finally:
+                unwanted.set()  # If we were cancelled.
 
     def _begin(self, job: Job, now: float) -> None:
         job.version, job.queue_seconds = self.classifier.version, now - job.arrived

@@ -67,7 +67,7 @@ async def read_body(exchange: Exchange, budget: Budget) -> bytes:
 async def _next_chunk(exchange: Exchange) -> tuple[bytes, bool]:
     message = await exchange.receive()
     if message["type"] == "http.disconnect":
-        raise TooSlowError if exchange.scope.get("timed_out") else CallerLeftError
+        raise TooSlowError if exchange.connection.timed_out else CallerLeftError
     return message["body"], message["more_body"]
 
 

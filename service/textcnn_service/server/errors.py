@@ -53,23 +53,23 @@ class CallerLeftError(TextCNNError):
 class Refusal(NamedTuple):
     status: int
     reason: str | None = None  # Its label in `textcnn_refusals_total`.
-    headers: tuple[tuple[bytes, bytes], ...] = ()
+    headers: bytes = b""
 
 
-_RETRY = ((b"retry-after", b"1"),)
+_RETRY = b"retry-after: 1\r\n"
 # Basic makes a browser ask for the key, as a password.
-_CHALLENGES = ((b"www-authenticate", b"Bearer"), (b"www-authenticate", b'Basic realm="API key"'))
+_CHALLENGES = b'www-authenticate: Bearer\r\nwww-authenticate: Basic realm="API key"\r\n'
 _CALLER_LEFT = 499  # nginx's convention. It is only counted, never sent.
 
 REFUSALS: dict[type[Exception], Refusal] = {
     MalformedRequestError: Refusal(HTTPStatus.BAD_REQUEST),
     UnauthorizedError: Refusal(HTTPStatus.UNAUTHORIZED, "unauthorized", _CHALLENGES),
     UnknownModelError: Refusal(HTTPStatus.NOT_FOUND),
-    WrongMethodError: Refusal(HTTPStatus.METHOD_NOT_ALLOWED, headers=((b"allow", b"POST"),)),
+    WrongMethodError: Refusal(HTTPStatus.METHOD_NOT_ALLOWED, headers=b"allow: POST\r\n"),
     TooSlowError: Refusal(HTTPStatus.REQUEST_TIMEOUT, "too_slow"),
     BundleError: Refusal(HTTPStatus.CONFLICT, headers=_RETRY),
     TooLargeError: Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large"),
-    UnknownEncodingError: Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, headers=((b"accept-encoding", b"gzip, deflate"),)),
+    UnknownEncodingError: Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, headers=b"accept-encoding: gzip, deflate\r\n"),
     InvalidInputError: Refusal(HTTPStatus.UNPROCESSABLE_ENTITY),
     OverloadedError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "queue_full", _RETRY),
     DeadlineError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "deadline", _RETRY),

@@ -1,11 +1,14 @@
 """How much work fits in a batch. Models differ a hundredfold, so each one's speed is learned as it runs."""
 
 from collections.abc import Iterator
+from time import perf_counter
+from typing import Self
 
 from textcnn_model.batching import work_of
+from textcnn_model.classifier import Classifier
 
 _SECONDS_PER_BATCH = 0.015  # What the event loop can spare.
-_FIRST_WORK_PER_BATCH = 1_000
+_TRIAL = ["a short text, of about the length that most of them have, to time the model on"] * 8
 _MOST_WORK_PER_BATCH = 64_000
 _WORK_PER_PROBABILITY = 1
 _COST_OF_EXPLAINING = 50
@@ -16,7 +19,15 @@ class Pace:
     def __init__(self, classes: int) -> None:
         self._classes = classes
         self._work, self._seconds = 0.0, 0.0
-        self.work_per_batch = _FIRST_WORK_PER_BATCH
+        self.work_per_batch = 0
+
+    @classmethod
+    def of(cls, classifier: Classifier) -> Self:
+        classifier.predict(_TRIAL)  # The first run is slower.
+        pace, started = cls(len(classifier.labels)), perf_counter()
+        classifier.predict(_TRIAL)
+        pace.learn(pace.work_of(_TRIAL, None), perf_counter() - started)
+        return pace
 
     def work_of(self, texts: list[str], top_k: int | None) -> int:
         return work_of(texts) + _WORK_PER_PROBABILITY * len(texts) * min(top_k or self._classes, self._classes)

@@ -40,7 +40,7 @@ class PredictRoutes:
             # Content-Type is not consulted: `curl -d` calls JSON a form, and some clients send none.
             request = parse_request(await read_body(exchange, self._budget))
             texts = [request.text] if isinstance(request.text, str) else request.texts or []
-            exchange.job = job = Job(texts, request.top_k, request.explain, scope["state"]["caller_left"])
+            exchange.job = job = Job(texts, request.top_k, request.explain, exchange.connection.caller_left)
             if isinstance(request.text, str):
                 [one] = await batcher.submit(job)
                 await exchange.reply(200, SingleReply(**msgspec.structs.asdict(one), model=name, version=job.version))
