@@ -14,7 +14,9 @@ from textcnn_service.cli import options
 @options.out
 @options.overwrite
 @options.graph
-@click.option("--weights/--no-weights", default=True, help="Without them a model is half the size, but final.")
+@click.option(
+    "--weights/--no-weights", default=True, help="Without them a model is half the size, but cannot explain or export."
+)
 def export(model: Path, out: Path, overwrite: bool, graph: Graph, weights: bool) -> None:
     """Export a trained model again, with another graph or without its PyTorch weights."""
     options.require_train_extra()

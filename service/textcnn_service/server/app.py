@@ -5,6 +5,7 @@ from http import HTTPStatus
 from time import perf_counter
 
 from fastapi import FastAPI
+from msgspec.json import encode
 from starlette.types import Message, Receive, Scope, Send
 
 from textcnn_service.server.errors import REFUSALS, OverloadedError
@@ -65,14 +66,14 @@ class App:
         if refusal := REFUSALS.get(type(error)):
             if refusal.reason:
                 self._metrics.record_refusal(refusal.reason)
-            await exchange.reply(refusal.status, ErrorReply(str(error)), refusal.headers)
+            await exchange.reply(refusal.status, encode(ErrorReply(str(error))), headers=refusal.headers)
             if isinstance(error, OverloadedError):
                 self._throttle.after_refusal(exchange)
         else:
             request_id = exchange.id.decode()
             logger.error("Request %s failed", request_id, exc_info=error, extra={"request_id": request_id})
             await exchange.reply(
-                HTTPStatus.INTERNAL_SERVER_ERROR, ErrorReply(f"it failed; see {request_id} in the log")
+                HTTPStatus.INTERNAL_SERVER_ERROR, encode(ErrorReply(f"it failed; see {request_id} in the log"))
             )
 
     def _report(self, exchange: Exchange, name: str | None, seconds: float) -> None:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -19,6 +19,8 @@ from textcnn_service.server.pace import Pace
 _REQUESTS_WORTH_GATHERING = 64
 _LONGEST_TURN_SECONDS = 0.25
 
+Packed = TypeVar("Packed")
+
 
 class Job(msgspec.Struct, gc=False):
     """A request's texts and wishes and, once it is done, who answered and how long each stage took."""
@@ -28,19 +30,15 @@ class Job(msgspec.Struct, gc=False):
     explain: bool = False
     caller_left: Callable[[], bool] = bool
     arrived: float = msgspec.field(default_factory=perf_counter)
+    work: int = 0
     version: str = ""
     queue_seconds: float = 0
     tokenize_seconds: float = 0
     inference_seconds: float = 0
 
 
-# A large job's predictions are handed over a slice at a time, on its thread, to be kept in some smaller form.
-Pack = Callable[[list[Prediction]], object]
-
-
 class _Waiting(NamedTuple):
     job: Job
-    work: int
     reply: asyncio.Future[list[Prediction]]
 
 
@@ -69,25 +67,41 @@ class Batcher:
         self._pace = Pace.of(classifier)
         self._metrics.serve(classifier)
 
-    async def submit(self, job: Job, pack: Pack | None = None) -> list[Prediction]:
-        """The predictions, in order. For a large job, `pack`'s result for each slice stands in their place."""
-        if self._texts_in_hand and self._texts_in_hand + len(job.texts) > self._capacity:
-            raise OverloadedError(f"{self._texts_in_hand:,} texts are already waiting; retry shortly")
-        work = self._pace.work_of(job.texts, job.top_k)
-        self._texts_in_hand += len(job.texts)
-        self._metrics.set_queue_depth(self._texts_in_hand)
+    def is_large(self, job: Job) -> bool:
+        """Whether it is more than the event loop can spare the time for."""
+        job.work = job.work or self._pace.work_of(job.texts, job.top_k)
+        return job.explain or job.work > self._pace.work_per_batch
+
+    async def submit(self, job: Job) -> list[Prediction]:
+        if self.is_large(job):
+            return [prediction for part in await self.submit_packed(job, list) for prediction in part]
+        self._admit(job)
         try:
-            if job.explain or work > self._pace.work_per_batch:
-                return await self._run_in_slices(job, pack)
             loop = asyncio.get_running_loop()
             reply: asyncio.Future[list[Prediction]] = loop.create_future()
             if not self._waiting:
                 loop.call_soon(self._gather, 1)
-            self._waiting.append(_Waiting(job, work, reply))
+            self._waiting.append(_Waiting(job, reply))
             return await reply
         finally:
-            self._texts_in_hand -= len(job.texts)
-            self._metrics.set_queue_depth(self._texts_in_hand)
+            self._count(-len(job.texts))
+
+    async def submit_packed(self, job: Job, pack: Callable[[list[Prediction]], Packed]) -> list[Packed]:
+        """For a large job: what `pack` makes of each slice's predictions, in order."""
+        self._admit(job)
+        try:
+            return await self._run_in_slices(job, pack)
+        finally:
+            self._count(-len(job.texts))
+
+    def _admit(self, job: Job) -> None:
+        if self._texts_in_hand and self._texts_in_hand + len(job.texts) > self._capacity:
+            raise OverloadedError(f"{self._texts_in_hand:,} texts are already waiting; retry shortly")
+        self._count(len(job.texts))
+
+    def _count(self, texts: int) -> None:
+        self._texts_in_hand += texts
+        self._metrics.set_queue_depth(self._texts_in_hand)
 
     def _gather(self, seen: int) -> None:
         """Give the loop another turn for as long as each turn brings more requests."""
@@ -109,7 +123,7 @@ class Batcher:
     def _run_next_batch(self) -> None:
         by_top_k: dict[int | None, list[_Waiting]] = {}
         room, now = self._pace.work_per_batch, perf_counter()
-        while self._waiting and (self._waiting[0].work <= room or not by_top_k):
+        while self._waiting and (self._waiting[0].job.work <= room or not by_top_k):
             waiting = self._waiting.popleft()
             if waiting.reply.cancelled():
                 continue
@@ -119,7 +133,7 @@ class Batcher:
                 waiting.reply.set_exception(error)
             else:
                 by_top_k.setdefault(waiting.job.top_k, []).append(waiting)
-                room -= waiting.work
+                room -= waiting.job.work
         for group in by_top_k.values():
             self._answer(group)
 
@@ -135,11 +149,11 @@ class Batcher:
             return
         scored, predictions, _ = batch
         start = work = 0
-        for job, own_work, reply in group:
+        for job, reply in group:
             end = start + len(job.texts)
             job.tokenize_seconds, job.inference_seconds = scored.tokenize_seconds, scored.inference_seconds
             reply.set_result(predictions[start:end])
-            start, work = end, work + own_work
+            start, work = end, work + job.work
         if predictions:  # Counted once the replies are on their way.
             asyncio.get_running_loop().call_soon(self._account, self.classifier, batch, work)
 
@@ -148,17 +162,17 @@ class Batcher:
             self._pace.learn(work, batch.seconds)
         self._metrics.record_batch(classifier, *batch)
 
-    async def _run_in_slices(self, job: Job, pack: Pack | None) -> list[Prediction]:
+    async def _run_in_slices(self, job: Job, pack: Callable[[list[Prediction]], Packed]) -> list[Packed]:
         """On a thread, in steps too short to hold the interpreter, so that probes and small requests get through."""
         loop, unwanted = asyncio.get_running_loop(), threading.Event()
 
-        def run(classifier: Classifier, pace: Pace) -> list[Any]:
-            results: list[Any] = []
+        def run(classifier: Classifier, pace: Pace) -> list[Packed]:
+            results = []
             for texts in pace.slices(job.texts, job.top_k, job.explain):
                 if unwanted.is_set():
                     raise CallerLeftError
                 batch = _predict(classifier, texts, job)
-                results += [pack(batch.predictions)] if pack else batch.predictions
+                results.append(pack(batch.predictions))
                 loop.call_soon_threadsafe(note, classifier, batch)
             return results
 

@@ -2,10 +2,10 @@
 
 import os
 import re
+from collections.abc import Sequence
 from itertools import count
 from time import perf_counter
 
-import msgspec
 from starlette.types import Receive, Scope, Send
 
 from textcnn_service.server.batcher import Job
@@ -32,8 +32,6 @@ class Exchange:
                 self.content_encoding = value.lower()
         self.id = self.id or b"%s-%x" % (_ID_PREFIX, next(_id_numbers))
 
-    async def reply(self, status: int, content: object, headers: bytes = b"") -> None:
+    async def reply(self, status: int, body: bytes, more: Sequence[bytes] = (), headers: bytes = b"") -> None:
         self.status = status
-        await self.connection.reply(
-            status, b"x-request-id: %s\r\n%s" % (self.id, headers), msgspec.json.encode(content)
-        )
+        await self.connection.reply(status, b"x-request-id: %s\r\n%s" % (self.id, headers), body, more)

@@ -3,6 +3,7 @@
 import re
 
 import msgspec
+from msgspec.json import encode
 
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.batcher import Job
@@ -43,16 +44,22 @@ class PredictRoutes:
             exchange.job = job = Job(texts, request.top_k, request.explain, exchange.connection.caller_left)
             if isinstance(request.text, str):
                 [one] = await batcher.submit(job)
-                await exchange.reply(200, SingleReply(**msgspec.structs.asdict(one), model=name, version=job.version))
+                reply = SingleReply(**msgspec.structs.asdict(one), model=name, version=job.version)
+                await exchange.reply(200, encode(reply))
+            elif batcher.is_large(job):
+                await self._reply_in_parts(exchange, await batcher.submit_packed(job, _as_json_items), name, job)
             else:
-                predictions = await batcher.submit(job, _as_json)
-                if predictions and isinstance(predictions[0], msgspec.Raw):
-                    self._budget.hold(exchange, sum(map(len, predictions)), refuse=False)
-                await exchange.reply(200, BulkReply(predictions, name, job.version))
+                await exchange.reply(200, encode(BulkReply(await batcher.submit(job), name, job.version)))
         finally:
             self._budget.release(exchange)
 
+    async def _reply_in_parts(self, exchange: Exchange, parts: list[bytes], name: str, job: Job) -> None:
+        """Encoding or even joining all of a large reply at once would hold up every other request."""
+        self._budget.hold(exchange, sum(map(len, parts)), refuse=False)
+        before, bracket, after = encode(BulkReply([], name, job.version)).partition(b"[")
+        await exchange.reply(200, before + bracket + b"".join(parts[:1])[1:], [*parts[1:], after])
 
-def _as_json(predictions: list[Prediction]) -> msgspec.Raw:
-    """A run of a list's items. Encoding all of a large reply at once would hold up every other request."""
-    return msgspec.Raw(msgspec.json.encode(predictions)[1:-1])
+
+def _as_json_items(predictions: list[Prediction]) -> bytes:
+    """Each with a comma before it."""
+    return b"," + encode(predictions)[1:-1]

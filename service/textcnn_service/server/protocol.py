@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any, Literal, cast
 
@@ -15,7 +16,6 @@ Phase = Literal["idle", "arriving", "working", "unread"]
 
 _JSON_HEAD = b"%sdate: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n%s%s\r\n"
 _CLOSE = b"connection: close\r\n"
-_BYTES_PER_WRITE = 2**20
 _LAST_CALL_SECONDS = 0.3
 _FAREWELL_SECONDS = 1
 
@@ -60,8 +60,8 @@ class Connection(HttpToolsProtocol):
                 HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, f"headers are limited to {MAX_HEAD_BYTES:,} bytes"
             )
 
-    async def reply(self, status: int, headers: bytes, body: bytes) -> None:
-        """Send JSON in one write. Through ASGI it takes two, and header checks, which cost a sixth of a request."""
+    async def reply(self, status: int, headers: bytes, body: bytes, more: Sequence[bytes] = ()) -> None:
+        """Send JSON in one write, and any `more` of it in turns. Through ASGI it takes two, and header checks."""
         cycle = self._answering
         if cycle is None or cycle.response_started:
             return
@@ -69,16 +69,18 @@ class Connection(HttpToolsProtocol):
             cycle.disconnected = True
             return
         cycle.response_started = True
-        head = self._head(status, len(body), headers, cycle.keep_alive)
+        head = self._head(status, len(body) + sum(map(len, more)), headers, cycle.keep_alive)
         if cycle.scope["method"] == "HEAD":
-            body = b""
-        for start in range(0, len(body) or 1, _BYTES_PER_WRITE):  # A slow reader's reply is not copied to a buffer.
-            if self.flow.write_paused:
+            body, more = b"", ()
+        for part in (head + body, *more):
+            if self.flow.write_paused:  # A slow reader's reply is not copied to a buffer.
                 await self.flow.drain()
             if self.transport.is_closing():
                 break
-            self.transport.write(head + body[start : start + _BYTES_PER_WRITE])
-            self._progress, head = self._progress + 1, b""
+            self.transport.write(part)
+            self._progress += 1
+            if more:
+                await asyncio.sleep(0)
         cycle.response_complete = True
         if not cycle.keep_alive:
             self.transport.close()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 import ssl
+import sys
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -30,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 # Callers then reconnect now and again, which spreads them over workers and pods that have come since.
 _CONNECTION_MAX_AGE = 120
+# Beside a large job, a small request waits this long for the interpreter at each of a dozen steps.
+_SWITCH_SECONDS = 0.001
 
 
 class Worker:
@@ -59,6 +62,7 @@ class Worker:
             facts = {"model": model.name, "version": model.version, "provider": model.provider}
             logger.info("Serving %(model)s (version %(version)s) on %(provider)s", facts, extra=facts)
         memory.settle()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._metrics.mark_serving()
 
     async def watch(self) -> None:
