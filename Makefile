@@ -19,6 +19,7 @@ lint: .venv/installed
 # DATA is a folder of data sets, laid out as docs/benchmarks.md describes.
 benchmark: .venv/installed
 	.venv/bin/python -m benchmarks.speed $(DATA)
+	.venv/bin/python -m benchmarks.scoring $(DATA)
 	.venv/bin/python -m benchmarks.training $(DATA)
 
 soak: .venv/installed
@@ -40,5 +41,5 @@ demo: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/python $(INSTALL) --editable '.[train,otel,dev]'
+	.venv/bin/python $(INSTALL) --editable '.[train,otel,ray,dev]'
 	touch $@

@@ -41,6 +41,16 @@ class SortedConv:
         return probabilities
 
 
+def pandas_script(bundle: Path, file: Path, out: Path) -> None:
+    import pandas
+
+    model, frame = SortedConv(bundle, texts_per_call=16), pandas.read_csv(file, keep_default_na=False)
+    probabilities = model.predict_proba(frame["text"].tolist())
+    frame["predicted_label"] = np.array(model.labels)[probabilities.argmax(axis=1)]
+    frame["predicted_score"] = probabilities.max(axis=1)
+    frame.to_csv(out, index=False)
+
+
 class Request(BaseModel):
     text: str | None = None
     texts: list[str] = []

@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ class Bundle:
     folder: Path
     config: Config
     version: str
+    files: Mapping[str, bytes] | None = None  # Held in memory, in place of the folder.
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
@@ -47,10 +49,19 @@ class Bundle:
 
     def read(self, file_name: str) -> bytes:
         """A file's bytes, checked. Use these rather than the path, which may change at any time."""
+        if self.files is not None and file_name in self.files:
+            return self.files[file_name]
         content = _read(self.folder / file_name)
         if _checksum(content) != self.config.checksums.get(file_name):
             raise damaged(self.folder / file_name, f"its checksum is not the one in {CONFIG_FILE}")
         return content
+
+    def in_memory(self) -> "Bundle":
+        """For a process that cannot see the folder. Serving needs no weights, so those may be missing."""
+        files = {name: self.read(name) for name in (GRAPH_FILE, TOKENIZER_FILE)}
+        with suppress(BundleError):
+            files[WEIGHTS_FILE] = self.read(WEIGHTS_FILE)
+        return replace(self, files=files)
 
 
 class Destination:

@@ -27,6 +27,8 @@ _DECIMALS = 8
 
 Result = TypeVar("Result")
 
+_last_unpickled: dict[object, "Classifier"] = {}
+
 
 class Scored(NamedTuple):
     """Some texts, after the network."""
@@ -43,7 +45,7 @@ class Classifier:
     """A loaded, checked and warmed model. Safe to share between threads."""
 
     def __init__(self, bundle: Bundle, device: Device = "auto", threads: int | None = None) -> None:
-        self._bundle = bundle
+        self._bundle, self._options = bundle, (device, threads)
         self.name = bundle.name
         self.version = bundle.version
         self.config = bundle.config
@@ -61,6 +63,10 @@ class Classifier:
     def load(cls, path: str | os.PathLike[str], device: Device = "auto", threads: int | None = None) -> Self:
         """Open a model folder. Large inputs use `threads` cores: by default, all that the process may."""
         return cls(Bundle.open(path), device, threads)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle holds the model's files, so it works on a machine that does not have them."""
+        return _unpickled, (self._bundle.in_memory(), *self._options)
 
     def predict_proba(self, texts: Iterable[str]) -> NDArray[np.float32]:
         """Probabilities [texts, classes], with the columns in the order of `labels`."""
@@ -145,6 +151,15 @@ class Classifier:
         for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
             applying[row].append(self.labels[column])
         return applying
+
+
+def _unpickled(bundle: Bundle, device: Device, threads: int | None) -> Classifier:
+    """Pools and Spark unpickle a function's arguments for every task, and loading takes a second."""
+    key = (os.getpid(), bundle.name, bundle.version, device, threads)
+    if (classifier := _last_unpickled.get(key)) is None:
+        _last_unpickled.clear()
+        classifier = _last_unpickled[key] = Classifier(bundle, device, threads)
+    return classifier
 
 
 def _listed(texts: Iterable[str]) -> list[str]:

@@ -27,6 +27,11 @@ class TextRules(msgspec.Struct, frozen=True):
     drop_unknown: bool = False
     special_tokens: bool = False  # Whether the tokenizer adds its own, such as [CLS].
 
+    @property
+    def max_characters(self) -> int:
+        """The tokenizer reads all that it is given before it truncates, and 16 MB can cost it gigabytes."""
+        return max(2**18, 16 * self.max_tokens)
+
 
 class Scores(msgspec.Struct, frozen=True):
     """How well a model did on labelled rows. Rates run from 0 to 1."""

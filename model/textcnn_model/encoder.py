@@ -12,10 +12,6 @@ from textcnn_model.errors import InvalidInputError
 
 TokenIds = NDArray[np.int64]
 
-# The tokenizer reads all of a text before it truncates, and a 16 MB one can cost it gigabytes.
-_CHARACTERS_PER_TOKEN = 16
-_LEAST_CHARACTERS = 2**18
-
 
 def compile_tokenizer(tokenizer_json: str) -> CompiledTokenizer:
     return Tokenizer.from_str(tokenizer_json).compile()
@@ -28,7 +24,7 @@ class Encoder:
         self._at_limit = Truncation(rules.max_tokens, direction=rules.truncation_side)
         # One token past the limit tells a text that was cut from one that just fits.
         self._past_limit = Truncation(rules.max_tokens + 1, direction=rules.truncation_side)
-        self._max_characters = max(_LEAST_CHARACTERS, _CHARACTERS_PER_TOKEN * rules.max_tokens)
+        self._max_characters = rules.max_characters
         self._kept, self._readable = (
             slice(limit) if rules.truncation_side == "right" else slice(-limit, None)
             for limit in (rules.max_tokens, self._max_characters)

@@ -15,6 +15,10 @@ class DataError(TextCNNError):
     """A data file cannot be read or used."""
 
 
+class EmptyFileError(DataError):
+    """A data file has no rows, and no header."""
+
+
 class DeviceError(TextCNNError):
     """The device that was asked for is not available."""
 

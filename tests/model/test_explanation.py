@@ -106,6 +106,10 @@ def test_each_token_has_its_own_characters(scheme, tokens, pieces, gap):
     assert spans_of(scheme, tokens, f" {gap.join(pieces)} ") == pieces
 
 
+def test_a_very_long_word_does_not_blur_its_neighbours():
+    assert spans_of(Scheme(), LETTERS, f"a b {'c' * 600} d")[:2] == ["a", "b"]
+
+
 def test_a_character_that_gives_several_tokens_is_the_span_of_each():
     assert spans_of(Scheme(), LETTERS, "ﬁx ½") == ["ﬁ", "ﬁ", "x", "½", "½", "½"]
 

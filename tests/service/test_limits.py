@@ -80,6 +80,33 @@ def test_a_request_that_never_makes_sense_is_answered_and_closed(impatient, sent
         assert connection.recv(1) == b""
 
 
+@pytest.mark.parametrize("headers", ["", "Connection: close\r\n"])
+def test_a_caller_who_is_refused_early_can_finish_sending_and_hear_why(impatient, headers):
+    with impatient.connect() as connection:
+        connection.sendall(post_bytes(b" " * 17 * 2**20, headers=headers))
+        assert read_reply(connection).status_code == 413
+        if not headers:
+            connection.sendall(post_bytes(BODY, headers=f"X: {'a' * 70_000}")[:69_000])
+            assert read_reply(connection).status_code == 431
+
+
+def test_a_caller_who_is_refused_leave_to_send_is_told_to_close(server):
+    with server.connect() as connection:
+        connection.sendall(post_bytes(BODY, "/models/no/predict", "Expect: 100-continue\r\n").removesuffix(BODY))
+        assert read_reply(connection).headers["connection"] == "close"
+
+
+@pytest.mark.parametrize(
+    ("after", "most"), [(b"nonsense\0", 1), (post_bytes(BODY) * 20_000, 10_000)], ids=["junk", "flood"]
+)
+def test_what_is_pipelined_behind_a_request_does_not_cost_it_its_reply(server, after, most):
+    with server.connect() as connection:
+        connection.sendall(post_bytes(BODY) + after)
+        _, *replies = b"".join(iter(lambda: connection.recv(2**16), b"")).split(b"HTTP/1.1 ")
+    assert {reply[:3] for reply in replies} == {b"200"}
+    assert (len(replies) <= most, b"connection: close" in replies[-1]) == (True, True)
+
+
 def test_an_idle_connection_outlasts_the_timeout_for_requests(impatient):
     with impatient.connect() as idle, impatient.connect() as stalled:
         idle.sendall(post_bytes(BODY))
@@ -125,6 +152,7 @@ def test_probes_and_small_requests_are_answered_during_the_largest_request(impat
         connection.sendall(post_bytes({"texts": ["my card " * 200] * 9_999, "top_k": 1}))
         wait_until(lambda: impatient.metrics()["queue_depth", "demo"])
         assert impatient.get("/healthz").status_code == impatient.post("/predict", content=BODY).status_code == 200
+        assert impatient.post("/predict", json={"text": "my card", "explain": True}).status_code == 200
         full = impatient.post("/predict", json={"texts": ["a", "b"]})
         assert (full.status_code, full.headers["retry-after"]) == (429, "1")
         assert impatient.metrics()["queue_depth", "demo"] == 9_999

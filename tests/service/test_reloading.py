@@ -53,18 +53,21 @@ def test_a_model_is_swapped_under_load_and_each_reply_names_its_maker(bundle, bu
 
 def test_a_damaged_bundle_leaves_the_old_one_serving_until_it_is_mended(bundle_copy, classifier):
     with serving(bundle_copy) as server:
-        shutil.copy(OTHER / "config.json", bundle_copy)
+        shutil.copy(OTHER / "model.onnx", bundle_copy)
         wait_until(lambda: server.metrics()["reload_failing", "copy"])
         [entry] = wait_until(lambda: server.logged("is damaged"))
         assert (entry["level"], entry["version"]) == ("error", classifier.version)
         assert server.post("/predict", json=BODY).json()["version"] == classifier.version
         assert server.post("/predict", json=BODY | {"explain": True}).status_code == 200
+        for name in ("config.json", "tokenizer.json"):
+            shutil.copy(OTHER / name, bundle_copy)
+        wait_until(lambda: server.logged("weights.safetensors is damaged"))
         by_copying(OTHER, bundle_copy)
         wait_until(
             lambda: versions(server) == {Bundle.open(OTHER).version} and not server.metrics()["reload_failing", "copy"]
         )
         metrics = server.metrics()
-        assert metrics["reloads_total", "copy", "failure"] == metrics["reloads_total", "copy", "success"] == 1
+        assert metrics["reloads_total", "copy", "failure"] > metrics["reloads_total", "copy", "success"] == 1
 
 
 def test_only_the_model_that_changed_is_reloaded(bundle, bundle_copy):

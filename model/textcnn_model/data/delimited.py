@@ -23,12 +23,16 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     sample = list(islice(read_lines(path, layout.encoding), _SAMPLE_LINES))
     delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(sample, candidate, layout))
     quoted = delimiter != "\t" or _tabs_are_quoted(path, layout)
-    return table_from_grid(_rows(read_lines(path, layout.encoding), delimiter, quoted=quoted), layout, delimited=True)
+    skip_spaces = not layout.verbatim or _is_spaced_out(sample, delimiter, quoted)
+    rows = _rows(read_lines(path, layout.encoding), delimiter, quoted=quoted, skip_spaces=skip_spaces)
+    return table_from_grid(rows, layout, delimited=True)
 
 
-def _rows(lines: Iterable[str], delimiter: str, *, quoted: bool = True, strict: bool = True) -> Iterator[Row]:
+def _rows(
+    lines: Iterable[str], delimiter: str, *, quoted: bool = True, strict: bool = True, skip_spaces: bool = True
+) -> Iterator[Row]:
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, strict=strict, skipinitialspace=skip_spaces)
     line = 1
     try:
         for cells in reader:
@@ -39,6 +43,16 @@ def _rows(lines: Iterable[str], delimiter: str, *, quoted: bool = True, strict: 
             f"line {line} has a quote mark that does not close at the end of its cell; "
             'put the whole cell in quotes, and write each " inside it as ""'
         ) from error
+
+
+def _is_spaced_out(sample: list[str], delimiter: str, quoted: bool) -> bool:
+    """Whether a space after a separator is the file's style, as in `1, "a, b"`, rather than part of a cell."""
+    kept, skipped = (
+        [row.cells for row in _rows(sample, delimiter, quoted=quoted, strict=False, skip_spaces=skip)]
+        for skip in (False, True)
+    )
+    everywhere = all(str(cell).startswith(" ") for cells in kept for cell in cells[1:] if cell)
+    return (everywhere and any(cells[1:] for cells in kept)) or list(map(len, kept)) != list(map(len, skipped))
 
 
 def _fitness(sample: list[str], delimiter: str, layout: Layout) -> tuple[bool, int]:

@@ -32,14 +32,20 @@ _NOT_TEXT = {".xls", ".ods", ".numbers", ".pdf", ".docx", ".zip", ".bz2", ".xz",
 
 @contextmanager
 def open_table(path: Path, layout: Layout) -> Iterator[Table]:
-    """Whatever goes wrong while the table is in use becomes a `DataError` that names the file."""
+    with naming_the_file(path):
+        yield reader_for(path)(path, layout)
+
+
+@contextmanager
+def naming_the_file(path: Path) -> Iterator[None]:
+    """Whatever goes wrong while a file is in use becomes a `DataError` that names it."""
     try:
-        yield _reader_for(path)(path, layout)
+        yield
     except (DataError, OSError, EOFError, zlib.error) as error:
         raise DataError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _reader_for(path: Path) -> _Reader:
+def reader_for(path: Path) -> _Reader:
     if path.is_dir():
         return read_folder
     if path.exists() and not path.is_file():  # Readers look at a file's start before they read it.

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 from textcnn_model.data.columns import LABEL, TEXT
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.table import Place, Row, Table, as_string, describe, peek
-from textcnn_model.errors import DataError, listing
+from textcnn_model.errors import DataError, EmptyFileError, listing
 
 logger = logging.getLogger(__name__)
 
@@ -15,25 +16,29 @@ _MOST_TITLE_ROWS = 10
 
 def table_from_grid(rows: Iterator[Row], layout: Layout, *, delimited: bool) -> Table:
     """In a `delimited` file, unlike a sheet, an extra cell may be the rest of a text."""
-    sample, rows = peek(row for row in rows if not is_blank(row))
+    rows = dropwhile(is_blank, rows)
+    # An empty line is never a row. A line of empty cells is one, though there is nothing to learn from it.
+    start_of_file, rows = peek(row for row in rows if (row.cells if layout.verbatim else not is_blank(row)))
+    sample = [row for row in start_of_file if not is_blank(row)]
     if not sample:
-        raise DataError("the file is empty")
+        raise EmptyFileError("the file is empty")
     start = find_header(sample, layout)
     has_header = start is not None
     if start is None:
         start = _skip_titles(sample)
         has_header = _has_header(sample[start:], layout)
-    for _ in range(start):
-        title = next(rows)
+    rows = dropwhile(lambda row: row is not sample[start], rows)
+    for title in sample[:start]:
         logger.warning("Line %s is read as a title, not as data: %s", title.place, listing(_filled(title)))
     if has_header:
         header = next(rows)
-        return Table(_strings(header), _fit(rows, len(header.cells), delimited, header))
+        names = list(map(as_string, header.cells)) if layout.verbatim else _strings(header)
+        return Table(names, _fit(rows, len(names), delimited, layout, header))
     columns = _name_columns(sample[start:], layout)
     if layout.header is None:
         first = ", ".join(f"{name}: {cell[:40]!r}" for name, cell in zip(columns, _strings(sample[start]), strict=True))
         logger.warning("Line %s is read as data (%s); if it is a header, pass --header", sample[start].place, first)
-    return Table(columns, _fit(rows, len(columns), delimited))
+    return Table(columns, _fit(rows, len(columns), delimited, layout))
 
 
 def is_blank(row: Row) -> bool:
@@ -88,7 +93,7 @@ def _name_columns(sample: Sequence[Row], layout: Layout) -> list[str]:
     return columns
 
 
-def _fit(rows: Iterator[Row], width: int, delimited: bool, header: Row | None = None) -> Iterator[Row]:
+def _fit(rows: Iterator[Row], width: int, delimited: bool, layout: Layout, header: Row | None = None) -> Iterator[Row]:
     named = max((at for at, name in enumerate(_strings(header), start=1) if name), default=0) if header else width
     strays: list[Place] = []
     for row in rows:
@@ -97,11 +102,16 @@ def _fit(rows: Iterator[Row], width: int, delimited: bool, header: Row | None = 
             continue
         if len(row.cells) > named and not is_blank(Row(row.place, row.cells[named:])):
             if delimited and not is_blank(Row(row.place, row.cells[width:])):
-                raise DataError(
+                problem = (
                     f"line {row.place} has {len(row.cells)} cells, and the lines before it have {width}; "
                     "put double quotes around a text that holds the separator"
                 )
-            strays.append(row.place)
+                if not layout.verbatim:
+                    raise DataError(problem)
+                yield Row(row.place, row.cells[:width], f"{problem}. The rest: {listing(row.cells[width:])}")
+                continue
+            if not layout.verbatim or len(row.cells) > width:
+                strays.append(row.place)
         yield row if len(row.cells) == width else Row(row.place, [*row.cells, *[None] * width][:width])
     if strays:
         logger.warning("There are cells past the last named column on %s; check that no text is cut", describe(strays))

@@ -13,3 +13,4 @@ class Layout:
     sheet: str | None = None
     header: bool | None = None
     encoding: str = "utf-8"
+    verbatim: bool = False  # Keep blank rows and stray spaces, and mark a broken row rather than stop at it.

@@ -17,11 +17,11 @@ def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
+def read_lines(path: Path, encoding: str, errors: str = "strict") -> Iterator[str]:
     """Each line keeps its own ending, which inside a quoted cell is part of the text."""
     number = 0
     try:
-        with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding, newline="") as file:
+        with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding, errors, newline="") as file:
             for number, line in enumerate(file, start=1):  # noqa: B007
                 yield line.removeprefix("\ufeff")  # Files joined end to end have a byte-order mark each.
     except UnicodeError as error:

@@ -1,50 +1,96 @@
 """JSON and JSON Lines. Either is often saved under the other's name, so the content tells them apart.
 
-Python's own parser reads them, as it names the line of a mistake and accepts the NaN that Python programs write.
+Python's own parser has the last word: it names the line of a mistake, and accepts the NaN that Python programs write.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
+from textcnn_model.data.columns import TEXT
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import read_lines
-from textcnn_model.data.table import Place, Row, Table, peek
-from textcnn_model.errors import DataError
+from textcnn_model.data.table import Place, Row, Table, describe, peek
+from textcnn_model.errors import DataError, EmptyFileError
 
-_Record = dict[str, object]
+_Fields = dict[str, object]
+_decode = msgspec.json.Decoder(_Fields).decode
+
+
+class Record(NamedTuple):
+    place: Place
+    fields: _Fields
+    line: str | None = None  # As it was written, if it had a line to itself.
+    problem: str | None = None
 
 
 def read_json(path: Path, layout: Layout) -> Table:
-    sample, lines = peek(read_lines(path, layout.encoding))
+    sample, records = peek(read_records(path, layout))
+    columns = list(dict.fromkeys(key for record in sample for key in record.fields))
+    return Table(columns, (Row(each.place, [each.fields.get(key) for key in columns]) for each in records))
+
+
+def read_records(path: Path, layout: Layout) -> Iterator[Record]:
+    # A line cut off inside a character is one more broken line.
+    sample, lines = peek(read_lines(path, layout.encoding, "surrogateescape" if layout.verbatim else "strict"))
     filled = [line.strip() for line in sample if line.strip()]
     if not filled:
-        raise DataError("the file is empty")
-    one_a_line = len(filled) > 1 and not filled[0].startswith("[") and not filled[0].endswith(("{", "[", ","))
-    sample_records, records = peek(_line_records(lines) if one_a_line else _document_records("".join(lines)))
-    columns = list(dict.fromkeys(key for _, record in sample_records for key in record))
-    return Table(columns, (Row(place, [record.get(key) for key in columns]) for place, record in records))
+        raise EmptyFileError("the file is empty")
+    if _has_a_record_a_line(filled, layout):
+        return _line_records(lines, layout.verbatim)
+    return _document_records("".join(read_lines(path, layout.encoding)), layout.verbatim)
 
 
-def _line_records(lines: Iterator[str]) -> Iterator[tuple[Place, _Record]]:
+def _has_a_record_a_line(lines: list[str], layout: Layout) -> bool:
+    if len(lines) == 1:  # It may be a row, or hold all the rows.
+        [record] = _line_records(lines, verbatim=True)
+        texts = [key for key, value in record.fields.items() if isinstance(value, str)]
+        return (layout.text_column or TEXT.name).casefold() in map(str.casefold, texts)
+    whole = sum(line.startswith("{") and line.endswith("}") for line in lines)
+    return 2 * whole > len(lines) or not (lines[0].startswith("[") or lines[0].endswith(("{", "[", ",")))
+
+
+def _line_records(lines: Iterable[str], verbatim: bool) -> Iterator[Record]:
     for number, line in enumerate(lines, start=1):
-        if line.strip():
+        if line := line.strip():
             try:
-                yield number, msgspec.convert(json.loads(line), _Record)
-            except (ValueError, RecursionError) as error:
-                raise DataError(f"line {number} is not a JSON object on one line ({error})") from error
+                yield Record(number, _decode(line), line)
+            except (ValueError, RecursionError):
+                yield _awkward_record(number, line, verbatim)
 
 
-def _document_records(document: str) -> Iterator[tuple[Place, _Record]]:
+def _awkward_record(number: int, line: str, verbatim: bool) -> Record:
     try:
-        records = msgspec.convert(_unwrap(json.loads(document)), list[_Record])
+        record = Record(number, msgspec.convert(json.loads(line), _Fields), line)
+        return _checked(record) if verbatim else record
+    except (ValueError, RecursionError) as error:
+        problem = f"line {number} is not a JSON object on one line ({error})"
+        if not verbatim:
+            raise DataError(problem) from error
+        return Record(number, {}, None, f"{problem}: {line[:200]}".encode(errors="replace").decode())
+
+
+def _checked(record: Record) -> Record:
+    """A row with half a character in it cannot be written out again as it is."""
+    content = json.dumps(record.fields, ensure_ascii=False)
+    if (mended := content.encode(errors="replace").decode()) == content:
+        return record
+    problem = f"{describe([record.place])} is not valid Unicode; if the file is not UTF-8, give its --encoding"
+    return Record(record.place, json.loads(mended), None, problem)
+
+
+def _document_records(document: str, verbatim: bool) -> Iterator[Record]:
+    try:
+        rows = msgspec.convert(_unwrap(json.loads(document)), list[_Fields])
     except msgspec.ValidationError as error:
         raise DataError(f"the JSON should be a list of objects, one for each row ({error})") from error
     except (ValueError, RecursionError) as error:
         raise DataError(f"this is not valid JSON ({error})") from error
-    return ((f"record {number}", record) for number, record in enumerate(records, start=1))
+    records = (Record(f"record {number}", fields) for number, fields in enumerate(rows, start=1))
+    return map(_checked, records) if verbatim else records
 
 
 def _unwrap(document: object) -> object:

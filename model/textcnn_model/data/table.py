@@ -17,6 +17,7 @@ Place = int | str  # The line that a row starts on or, where there are no lines,
 class Row(NamedTuple):
     place: Place
     cells: Sequence[object]
+    problem: str | None = None  # Only when reading verbatim.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from textcnn_model.data.grid import find_header, is_blank, table_from_grid
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import open_bytes
 from textcnn_model.data.table import Row, Table, peek
-from textcnn_model.errors import DataError, listing, one_line
+from textcnn_model.errors import DataError, EmptyFileError, listing, one_line
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def _choose(sheets: list[Any], layout: Layout) -> Any:
     else:
         samples = {sheet: sample for sheet in sheets if (sample := peek(_rows(sheet))[0])}
         if not samples:
-            raise DataError("the file is empty")
+            raise EmptyFileError("the file is empty")
         visible = [sheet for sheet in samples if sheet.sheet_state == "visible"]
         candidates = [sheet for sheet in visible if find_header(samples[sheet], layout) is not None] or visible
         if len(candidates) == 1 < len(samples):

@@ -5,12 +5,13 @@ both halves still give the same tokens as the whole, and each half again, down t
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 Span = tuple[int, int]
 Encode = Callable[[Sequence[str]], list[list[int]]]
 
 _SPACE = re.compile(r"\s+")
+_LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 _MOST_CUTS_TO_TRY = 12
 _LONGEST_WORD_TO_DIVIDE = 200
 
@@ -25,23 +26,23 @@ def token_spans(text: str, token_ids: list[int], encode: Encode) -> list[Span]:
             left, right = encode([text[start:cut], text[cut:end]])
             if left + right == ids:
                 return spans_in(start, cut, left) + spans_in(cut, end, right)
-        if len(ids) == end - start:
+        if len(ids) == end - start and " " in text[start:end]:  # Characters, which cannot be cut beside a space.
             return [(place, place + 1) for place in range(start, end)]
         return _pieces(text, start, end, ids, encode)
 
     return spans_in(0, len(text), token_ids)
 
 
-def _cuts(text: str, start: int, end: int, inside_words: bool) -> Iterator[int]:
-    """Places near the middle: the edges of a run of spaces, then any others."""
+def _cuts(text: str, start: int, end: int, inside_words: bool) -> list[int]:
+    """The edges of the runs of spaces on either side of the middle, then other places near it."""
     middle = (start + end) // 2
-    if space := _SPACE.search(text, middle, end) or _SPACE.search(text, start, middle):
-        # A space far from the middle would shave off a word at a time.
-        near = end - start <= _LONGEST_WORD_TO_DIVIDE or abs(space.start() - middle) < (end - start) / 3
-        yield from (cut for cut in space.span() if near and start < cut < end)
-    if inside_words:
-        around = range(max(start + 1, middle - _MOST_CUTS_TO_TRY), min(end, middle + _MOST_CUTS_TO_TRY))
-        yield from sorted(around, key=lambda cut: abs(cut - middle))
+    after, before = _SPACE.search(text, middle, end), _LAST_SPACE.match(text, start, middle)
+    edges = [*(after.span() if after else ()), *((before.end() - 1, before.end()) if before else ())]
+    around = range(middle - _MOST_CUTS_TO_TRY, middle + _MOST_CUTS_TO_TRY) if inside_words else ()
+    # Halving comes first in a long text, where cutting at far spaces would shave off a word at a time.
+    cuts = sorted(edges, key=lambda cut: abs(cut - middle)), sorted(around, key=lambda cut: abs(cut - middle))
+    far = end - start > _LONGEST_WORD_TO_DIVIDE and all(abs(cut - middle) > (end - start) / 3 for cut in edges)
+    return [cut for cut in (cuts[1] + cuts[0] if far else cuts[0] + cuts[1]) if start < cut < end]
 
 
 def _pieces(text: str, start: int, end: int, ids: list[int], encode: Encode) -> list[Span]:

@@ -10,6 +10,7 @@ from textcnn_service.cli.export import export
 from textcnn_service.cli.import_ import import_
 from textcnn_service.cli.inspect import inspect
 from textcnn_service.cli.predict import predict
+from textcnn_service.cli.score import score
 from textcnn_service.cli.serve import serve
 from textcnn_service.cli.train import train
 
@@ -24,7 +25,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, export, import_, inspect, predict, serve],
+    commands=[train, evaluate, export, import_, inspect, predict, score, serve],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(package_name="textcnn-serve")

@@ -35,21 +35,27 @@ device = click.option(
 )
 
 
-def layout(command: Command) -> Command:
+def unlabelled_layout(command: Command) -> Command:
     """The options for reading a data file, handed to the command as one `layout`."""
 
     @click.option("--text-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'text'.")
-    @click.option("--label-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'label'.")
-    @click.option("--label-separator", metavar="TEXT", help="What stands between a row's labels, if it has several.")
     @click.option("--sheet", help="Only needed if several sheets of a workbook hold data.")
     @click.option("--header/--no-header", default=None, help="Only needed if the first row leaves it unclear.")
     @click.option("--encoding", default=Layout.encoding, help="Such as cp1252 or utf-16.")
     @wraps(command)
     def with_layout(**values: Any) -> None:
-        fields = {name: values.pop(name) for name in Layout.__dataclass_fields__}
+        fields = {name: values.pop(name) for name in Layout.__dataclass_fields__ if name in values}
         command(layout=Layout(**fields), **values)
 
     return with_layout
+
+
+def layout(command: Command) -> Command:
+    column = click.option(
+        "--label-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'label'."
+    )
+    separator = click.option("--label-separator", metavar="TEXT", help="What stands between a row's several labels.")
+    return unlabelled_layout(column(separator(command)))
 
 
 def was_given(name: str) -> bool:

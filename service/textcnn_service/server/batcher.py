@@ -28,7 +28,7 @@ class Job(msgspec.Struct, gc=False):
     texts: list[str]
     top_k: int | None = None
     explain: bool = False
-    caller_left: Callable[[], bool] = bool
+    caller_left: Callable[[], bool] = lambda: False
     arrived: float = msgspec.field(default_factory=perf_counter)
     work: int = 0
     version: str = ""
@@ -57,8 +57,9 @@ class Batcher:
         self._timeout = timeout
         self._waiting: deque[_Waiting] = deque()
         self._texts_in_hand = 0
-        self._large_jobs = ThreadPoolExecutor(max_workers=1, thread_name_prefix="large-jobs")
-        self._one_large_job = asyncio.Lock()
+        # Long jobs take turns, and brief ones do not wait for them.
+        self._long_lane, self._brief_lane = asyncio.Lock(), asyncio.Lock()
+        self._threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="large-jobs")
         self.serve(classifier)
 
     def serve(self, classifier: Classifier) -> None:
@@ -68,7 +69,7 @@ class Batcher:
         self._metrics.serve(classifier)
 
     def is_large(self, job: Job) -> bool:
-        """Whether it is more than the event loop can spare the time for."""
+        """Whether it is more than the event loop can spare the time for. The first call weighs the job."""
         job.work = job.work or self._pace.work_of(job.texts, job.top_k)
         return job.explain or job.work > self._pace.work_per_batch
 
@@ -183,12 +184,17 @@ class Batcher:
             if job.caller_left():
                 unwanted.set()
 
-        async with self._one_large_job:
+        lane = self._brief_lane if self._pace.is_brief(job.texts, job.work, job.explain) else self._long_lane
+        try:
+            await asyncio.wait_for(lane.acquire(), self._timeout)
+        except TimeoutError:
+            raise self._too_late() from None
+        try:
             self._begin(job, perf_counter())
-            try:
-                return await loop.run_in_executor(self._large_jobs, run, self.classifier, self._pace)
-            finally:
-                unwanted.set()  # If we were cancelled.
+            return await loop.run_in_executor(self._threads, run, self.classifier, self._pace)
+        finally:
+            unwanted.set()  # If we were cancelled.
+            lane.release()
 
     def _begin(self, job: Job, now: float) -> None:
         job.version, job.queue_seconds = self.classifier.version, now - job.arrived
@@ -196,7 +202,10 @@ class Batcher:
         if job.caller_left():
             raise CallerLeftError
         if job.queue_seconds > self._timeout:
-            raise DeadlineError(f"the request waited over {self._timeout:g} s for its turn; retry shortly")
+            raise self._too_late()
+
+    def _too_late(self) -> DeadlineError:
+        return DeadlineError(f"the request waited over {self._timeout:g} s for its turn; retry shortly")
 
 
 def _predict(classifier: Classifier, texts: list[str], wishes: Job) -> _Batch:

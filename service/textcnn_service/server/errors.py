@@ -34,6 +34,10 @@ class TooLargeError(TextCNNError):
     """The request is past a stated limit."""
 
 
+class HeadTooLargeError(TextCNNError):
+    """The request's headers are."""
+
+
 class UnknownEncodingError(TextCNNError):
     """The body is compressed in a way that we cannot undo."""
 
@@ -73,5 +77,6 @@ REFUSALS: dict[type[Exception], Refusal] = {
     InvalidInputError: Refusal(HTTPStatus.UNPROCESSABLE_ENTITY),
     OverloadedError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "queue_full", _RETRY),
     DeadlineError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "deadline", _RETRY),
+    HeadTooLargeError: Refusal(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "too_large"),
     CallerLeftError: Refusal(_CALLER_LEFT, "caller_left"),
 }

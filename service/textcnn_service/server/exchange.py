@@ -1,18 +1,15 @@
 """One HTTP request, from its arrival to its reply."""
 
-import os
 import re
 from collections.abc import Sequence
-from itertools import count
 from time import perf_counter
 
 from starlette.types import Receive, Scope, Send
 
 from textcnn_service.server.batcher import Job
-from textcnn_service.server.protocol import Connection
+from textcnn_service.server.protocol import Connection, new_request_id
 
 _is_request_id = re.compile(rb"[\w.:=+/-]{1,128}").fullmatch
-_ID_PREFIX, _id_numbers = os.urandom(8).hex().encode(), count()
 
 
 class Exchange:
@@ -30,8 +27,8 @@ class Exchange:
                 self.id = value
             elif name == b"content-encoding":
                 self.content_encoding = value.lower()
-        self.id = self.id or b"%s-%x" % (_ID_PREFIX, next(_id_numbers))
+        self.id = self.id or new_request_id()
 
     async def reply(self, status: int, body: bytes, more: Sequence[bytes] = (), headers: bytes = b"") -> None:
         self.status = status
-        await self.connection.reply(status, b"x-request-id: %s\r\n%s" % (self.id, headers), body, more)
+        await self.connection.reply(status, self.id, headers, body, more)

@@ -40,7 +40,7 @@ class Models:
             graph=config.graph,
             provider=classifier.provider,
             explainable=why_not_explainable(config) is None,
-            limits=Limits(max_tokens=config.text_rules.max_tokens),
+            limits=Limits(config.text_rules.max_tokens, config.text_rules.max_characters),
             training=config.training,
             imported=config.imported,
         )

@@ -12,6 +12,7 @@ _TRIAL = ["a short text, of about the length that most of them have, to time the
 _MOST_WORK_PER_BATCH = 64_000
 _WORK_PER_PROBABILITY = 1
 _COST_OF_EXPLAINING = 50
+_BATCHES_IN_A_BRIEF_JOB = 4
 _MEMORY = 0.9
 
 
@@ -37,6 +38,10 @@ class Pace:
         self._work = _MEMORY * self._work + min(work, _MOST_WORK_PER_BATCH)
         self._seconds = _MEMORY * self._seconds + seconds
         self.work_per_batch = min(int(_SECONDS_PER_BATCH * self._work / self._seconds), _MOST_WORK_PER_BATCH)
+
+    def is_brief(self, texts: list[str], work: int, explain: bool) -> bool:
+        scale = _COST_OF_EXPLAINING if explain else 1
+        return len(texts) == 1 or scale * work <= _BATCHES_IN_A_BRIEF_JOB * self.work_per_batch
 
     def slices(self, texts: list[str], top_k: int | None, explain: bool) -> Iterator[list[str]]:
         """Runs of about a batch each."""

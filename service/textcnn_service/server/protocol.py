@@ -1,75 +1,59 @@
 """uvicorn's HTTP protocol, with limits on slow and oversized requests, and a quicker way to reply."""
 
 import asyncio
+import os
 import time
-from collections.abc import Sequence
-from http import HTTPStatus
+from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any, Literal, cast
 
 import httptools
 import msgspec
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
+from textcnn_service.server.errors import REFUSALS, HeadTooLargeError, MalformedRequestError, Refusal, TooSlowError
 from textcnn_service.server.schemas import MAX_HEAD_BYTES, ErrorReply
 
 Phase = Literal["idle", "arriving", "working", "unread"]
 
-_JSON_HEAD = b"%sdate: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n%s%s\r\n"
+_JSON_HEAD = b"%sdate: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\nx-request-id: %s\r\n%s%s\r\n"
 _CLOSE = b"connection: close\r\n"
+_ID_PREFIX, _id_numbers = os.urandom(8).hex().encode(), count()
+_DEEPEST_PIPELINE = 256
 _LAST_CALL_SECONDS = 0.3
+_LINGER_SECONDS = 5
 _FAREWELL_SECONDS = 1
+
+
+def new_request_id() -> bytes:
+    return b"%s-%x" % (_ID_PREFIX, next(_id_numbers))
 
 
 class Connection(HttpToolsProtocol):
     """An application finds this in its scope, as `state["connection"]`."""
 
+    count_refusal: Callable[[Refusal], None]  # For those that never reach the application.
     timed_out = False
     _answering: RequestResponseCycle | None = None  # With pipelining, `cycle` is a later one.
+    _reading: Literal["head", "body"] | None = None
     _head_bytes = 0
-    _progress = 0  # Replies, and parts of replies, sent.
+    _lingering = False  # Answered for the last time, and waiting for the rest of a body.
+    _deaf = False
+    _progress = 0  # Requests begun, and parts of replies sent.
     _last_seen: object = None
     _unchanged_since = 0.0
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self.closed: asyncio.Future[None] = self.loop.create_future()
-        self.app_state = {"connection": self}
-        super().connection_made(transport)
+    # What the application and the worker call.
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        super().connection_lost(exc)
-        if self._answering:
-            self._answering.disconnected = True
-        self.app_state = {}
-        self.scope = self.cycle = self._answering = cast(Any, None)  # They refer back here, and may hold a body.
-        if not self.closed.done():
-            self.closed.set_result(None)
-
-    def data_received(self, data: bytes) -> None:
-        cycle = self.cycle
-        between_requests = cycle is None or not cycle.more_body
-        try:
-            self.parser.feed_data(data)
-        except httptools.HttpParserUpgrade as upgrade:
-            self._decline_upgrade(rest=data[upgrade.args[0] :])
-            return
-        except httptools.HttpParserError:
-            self._hang_up(HTTPStatus.BAD_REQUEST, "the request is not valid HTTP")
-        self._head_bytes = self._head_bytes + len(data) if between_requests and self.cycle is cycle else 0
-        if self._head_bytes > MAX_HEAD_BYTES:
-            self._hang_up(
-                HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, f"headers are limited to {MAX_HEAD_BYTES:,} bytes"
-            )
-
-    async def reply(self, status: int, headers: bytes, body: bytes, more: Sequence[bytes] = ()) -> None:
+    async def reply(self, status: int, request_id: bytes, headers: bytes, body: bytes, more: Sequence[bytes]) -> None:
         """Send JSON in one write, and any `more` of it in turns. Through ASGI it takes two, and header checks."""
         cycle = self._answering
         if cycle is None or cycle.response_started:
             return
-        if self.transport.is_closing():
-            cycle.disconnected = True
-            return
         cycle.response_started = True
-        head = self._head(status, len(body) + sum(map(len, more)), headers, cycle.keep_alive)
+        if cycle.waiting_for_100_continue:  # It may or may not send its body now, so what follows is ambiguous.
+            cycle.keep_alive = False
+        head = self._head(status, len(body) + sum(map(len, more)), request_id, headers, cycle.keep_alive)
         if cycle.scope["method"] == "HEAD":
             body, more = b"", ()
         for part in (head + body, *more):
@@ -83,7 +67,7 @@ class Connection(HttpToolsProtocol):
                 await asyncio.sleep(0)
         cycle.response_complete = True
         if not cycle.keep_alive:
-            self.transport.close()
+            self._close_once_heard(cycle)
         self.on_response_complete()
 
     def caller_left(self) -> bool:
@@ -96,14 +80,6 @@ class Connection(HttpToolsProtocol):
             self.flow.pause_reading()
             self.loop.call_later(seconds, self._resume)
 
-    def on_response_complete(self) -> None:
-        """As uvicorn's, less its keep-alive timer."""
-        self._progress += 1
-        if not self.transport.is_closing():
-            self.flow.resume_reading()
-            if self.pipeline:
-                self._start_asgi_task(*self.pipeline.pop())
-
     def check_progress(self, now: float, timeout: float) -> None:
         """Called once a second. That costs a request nothing, where timers of its own would cost 5%."""
         phase = self._phase()
@@ -113,7 +89,7 @@ class Connection(HttpToolsProtocol):
         elif phase != "working" and now - self._unchanged_since >= limit:
             self.timed_out = True
             if phase == "arriving":
-                self._hang_up(HTTPStatus.REQUEST_TIMEOUT, f"the request did not finish arriving within {timeout:g} s")
+                self._hang_up(TooSlowError(f"the request did not finish arriving within {timeout:g} s"))
             self._close()
 
     def shutdown(self) -> None:
@@ -121,6 +97,64 @@ class Connection(HttpToolsProtocol):
         self.retire(0)
         self._resume()
         self.loop.call_later(_LAST_CALL_SECONDS, self._close_if_idle)
+
+    # What the event loop, the parser and uvicorn call.
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self.closed: asyncio.Future[None] = self.loop.create_future()
+        self.app_state = {"connection": self}
+        super().connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self._answering:
+            self._answering.disconnected = True
+        # These refer back here, and may hold bodies.
+        self.app_state = {}
+        self.pipeline.clear()
+        self.scope = self.cycle = self._answering = cast(Any, None)
+        if not self.closed.done():
+            self.closed.set_result(None)
+
+    def data_received(self, data: bytes) -> None:
+        if self._deaf:
+            return
+        cycle, in_a_body = self.cycle, self._reading == "body"
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(rest=data[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._hang_up(MalformedRequestError("the request is not valid HTTP"))
+        else:
+            if self._reading == "head" and self.cycle is cycle and not in_a_body:
+                self._head_bytes += len(data)
+                if self._head_bytes > MAX_HEAD_BYTES:
+                    self._hang_up(HeadTooLargeError(f"headers are limited to {MAX_HEAD_BYTES:,} bytes"))
+            elif len(self.pipeline) > _DEEPEST_PIPELINE:
+                self._stop_after_whole_requests()
+
+    def on_message_begin(self) -> None:
+        self._reading, self._head_bytes = "head", 0
+        self._progress += 1
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._reading = "body"
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._reading = None
+        super().on_message_complete()
+        if self._lingering:
+            self.transport.close()
+
+    def on_response_complete(self) -> None:
+        """As uvicorn's, less its keep-alive timer."""
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+            if self.pipeline:
+                self._start_asgi_task(*self.pipeline.pop())
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._answering = cycle
@@ -130,27 +164,46 @@ class Connection(HttpToolsProtocol):
         """Has uvicorn leave a request that asks for another protocol to `_decline_upgrade`."""
         return True
 
+    # The rest.
+
     def _decline_upgrade(self, rest: bytes) -> None:
         """Java's client offers HTTP/2 with every request, and the parser then skips its body. So read it afresh."""
         headers = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
         if len(headers) == len(self.headers):
-            self._hang_up(HTTPStatus.BAD_REQUEST, "this server is not a proxy")
+            self._hang_up(MalformedRequestError("this server is not a proxy"))
             return
         start = b"%s %s HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
         self.parser = httptools.HttpRequestParser(self)
         self.data_received(b"".join([start, *headers, b"\r\n", rest]))
 
     def _phase(self) -> Phase:
-        answering = self._answering
         if self.flow.write_paused or self.transport.get_write_buffer_size():
             return "unread"
-        if answering and not answering.response_complete and not answering.more_body:
+        if self._is_working():
             return "working"
-        return "arriving" if self._head_bytes or (self.cycle and self.cycle.more_body) else "idle"
+        return "arriving" if self._reading else "idle"
+
+    def _is_working(self) -> bool:
+        return bool(self._answering and not self._answering.response_complete and not self._answering.more_body)
 
     def _resume(self) -> None:
         if self.flow.read_paused and not (self.pipeline or self.transport.is_closing()):
             self.flow.resume_reading()
+
+    def _stop_after_whole_requests(self) -> None:
+        if self.pipeline and self.pipeline[0][0].more_body:
+            self.pipeline.popleft()
+        last = self.pipeline[0][0] if self.pipeline else self._answering
+        assert last is not None
+        last.keep_alive, self._deaf, self._reading = False, True, None
+
+    def _close_once_heard(self, cycle: RequestResponseCycle) -> None:
+        """Closing on a caller who is still sending resets the connection, and it never sees the reply."""
+        if cycle is self.cycle and self._reading == "body":
+            self._lingering = True
+            self.loop.call_later(_LINGER_SECONDS, self.transport.close)
+        else:
+            self.transport.close()
 
     def _close_if_idle(self) -> None:
         if not self.closed.done() and self._phase() == "idle":
@@ -161,14 +214,19 @@ class Connection(HttpToolsProtocol):
         # Closing waits for the caller to read what is left or, in TLS, to say farewell. It may never.
         self.loop.call_later(_FAREWELL_SECONDS, self.transport.abort)
 
-    def _hang_up(self, status: HTTPStatus, message: str) -> None:
-        cycle = self.cycle
-        answered = cycle is not None and cycle.more_body and cycle.response_started
-        if not (answered or self.transport.is_closing()):
-            body = msgspec.json.encode(ErrorReply(message))
-            self.transport.write(self._head(status, len(body), b"", keep_alive=False) + body)
+    def _hang_up(self, error: Exception) -> None:
+        if self._is_working():  # Its next reply belongs to an earlier request.
+            self._stop_after_whole_requests()
+            return
+        refusal = REFUSALS[type(error)]
+        in_application = self._reading == "body" and self.cycle is not None and self.cycle.scope is self.scope
+        if not in_application:
+            self.count_refusal(refusal)
+        if not (self.transport.is_closing() or (in_application and self.cycle.response_started)):
+            body = msgspec.json.encode(ErrorReply(str(error)))
+            self.transport.write(self._head(refusal.status, len(body), new_request_id(), b"", keep_alive=False) + body)
         self.transport.close()
 
-    def _head(self, status: int, length: int, headers: bytes, keep_alive: bool) -> bytes:
+    def _head(self, status: int, length: int, request_id: bytes, headers: bytes, keep_alive: bool) -> bytes:
         [(_, date)] = self.server_state.default_headers
-        return _JSON_HEAD % (STATUS_LINE[status], date, length, headers, b"" if keep_alive else _CLOSE)
+        return _JSON_HEAD % (STATUS_LINE[status], date, length, request_id, headers, b"" if keep_alive else _CLOSE)

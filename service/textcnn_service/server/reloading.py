@@ -42,7 +42,7 @@ async def keep_current(
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         stamp = await loop.run_in_executor(_disk, stamp_of, folder)
-        if stamp == previous != tried:  # It has changed, and stopped changing.
+        if stamp != tried and stamp == previous:  # It has changed, and stopped changing.
             tried = stamp
             metrics.record_reload(await _reload(folder, load, batcher))
             await loop.run_in_executor(_disk, return_free_memory)

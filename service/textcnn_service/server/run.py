@@ -32,7 +32,8 @@ class Workers(Protocol):
     async def watch(self) -> None: ...
     def adopt(self, connection: socket.socket) -> None: ...
     def drain(self) -> None: ...
-    async def stop(self, patience: float) -> None: ...
+    async def stop(self, patience: float) -> None:
+        """May be called again, to cut short or clear up after an earlier call."""
 
 
 def run(settings: Settings) -> None:
@@ -65,7 +66,7 @@ async def _serve(settings: Settings, listener: Listener, size: int) -> None:
         logger.info("Stopping")
         workers.drain()
         await signals.until_interrupt(asyncio.sleep(settings.drain_seconds))
-        await listener.close()
+        listener.close()
         await signals.until_interrupt(workers.stop(settings.timeout))
     finally:
         await workers.stop(_PATIENCE_AFTER_CTRL_C)

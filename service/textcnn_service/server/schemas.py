@@ -18,7 +18,7 @@ MAX_TEXTS = 10_000
 TOO_MANY_TEXTS = f"the request is over the limit of {MAX_TEXTS:,} texts; split it"
 
 
-class PredictRequest(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class PredictRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     """Either one `text` or a list of `texts`. `top_k` keeps only that many probabilities.
 
     `explain` adds the phrases that decided each label.
@@ -47,6 +47,7 @@ class BulkReply(msgspec.Struct, gc=False):
 
 class Limits(msgspec.Struct):
     max_tokens: int
+    max_characters: int
     max_texts: int = MAX_TEXTS
     max_body_bytes: int = MAX_BODY_BYTES
 

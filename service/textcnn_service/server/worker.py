@@ -12,11 +12,12 @@ from typing import Any, cast
 
 import uvicorn
 
+from textcnn_model.bundle import WEIGHTS_FILE, Bundle
 from textcnn_model.classifier import Classifier
 from textcnn_service.server import memory
 from textcnn_service.server.api import create_api
 from textcnn_service.server.app import App
-from textcnn_service.server.errors import StartError
+from textcnn_service.server.errors import Refusal, StartError
 from textcnn_service.server.metrics.exposition import Exposition
 from textcnn_service.server.metrics.ledger import Rows
 from textcnn_service.server.metrics.recording import Metrics
@@ -40,7 +41,8 @@ class Worker:
         self._settings = settings
         self._stamps = [stamp_of(folder) for folder in settings.models]
         self._metrics = Metrics(ledger, row, settings.drift_window)
-        self._models = models = Models([self._load(folder) for folder in settings.models], self._metrics, settings)
+        classifiers = [Classifier.load(folder, settings.device, threads=1) for folder in settings.models]
+        self._models = models = Models(classifiers, self._metrics, settings)
         self._draining = False
         exposition = Exposition(ledger, models.classifiers, supervisor)
         api = create_api(models, exposition, lambda: self._draining, needs_key=bool(settings.api_keys))
@@ -57,7 +59,7 @@ class Worker:
         if self._settings.reload:
             each = zip(self._settings.models, self._stamps, self._models.names, self._metrics.models, strict=True)
             for folder, stamp, name, metrics in each:
-                self._run(keep_current(folder, stamp, self._load, self._models.batcher(name), metrics))
+                self._run(keep_current(folder, stamp, self._reload, self._models.batcher(name), metrics))
         for model in self._models.classifiers():
             facts = {"model": model.name, "version": model.version, "provider": model.provider}
             logger.info("Serving %(model)s (version %(version)s) on %(provider)s", facts, extra=facts)
@@ -88,18 +90,29 @@ class Worker:
             connection.transport.abort()
         await asyncio.sleep(0.05)
 
-    def _load(self, folder: str) -> Classifier:
-        return Classifier.load(folder, self._settings.device, threads=1)
+    def _reload(self, folder: str) -> Classifier:
+        """Serving needs no weights, but wrong ones show that a copy is not finished."""
+        bundle = Bundle.open(folder)
+        if WEIGHTS_FILE in bundle.config.checksums and (bundle.folder / WEIGHTS_FILE).exists():
+            bundle.read(WEIGHTS_FILE)
+        return Classifier(bundle, self._settings.device, threads=1)
 
     async def _serve(self, accepted: socket.socket) -> None:
         config = self._server.config
         connection = Connection(config, self._server.server_state, {})
+        connection.count_refusal = self._count_refusal
+        tls: dict[str, Any] = {"ssl": config.ssl, "ssl_handshake_timeout": self._settings.timeout} if config.ssl else {}
         try:
-            await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, accepted, ssl=config.ssl)
+            await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, accepted, **tls)
             await connection.closed
         except OSError:  # It hung up, or failed the TLS handshake.
             accepted.close()
         self.on_connection_lost()
+
+    def _count_refusal(self, refusal: Refusal) -> None:
+        self._metrics.record_request("other", refusal.status, seconds=0)
+        if refusal.reason:
+            self._metrics.record_refusal(refusal.reason)
 
     async def _keep_time(self) -> None:
         while True:

@@ -17,6 +17,7 @@ from textcnn_service.server.processes.loop import run_loop
 from textcnn_service.server.worker import Worker
 
 _ORPHAN_PATIENCE = 2
+_RETRY_SECONDS = 0.05
 
 
 def main() -> None:
@@ -71,8 +72,12 @@ def _obey(worker: Worker, supervisor: socket.socket, dismissed: asyncio.Event) -
 
 
 def _tell(supervisor: socket.socket, message: bytes) -> None:
-    with suppress(OSError):
+    try:
         supervisor.sendall(message)
+    except BlockingIOError:  # A lost message would skew the sharing of connections for good.
+        asyncio.get_running_loop().call_later(_RETRY_SECONDS, _tell, supervisor, message)
+    except OSError:
+        pass  # It has gone.
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import errno
 import logging
 import socket
 from collections.abc import Callable
-from contextlib import suppress
 
 from textcnn_service.server.errors import StartError
 
@@ -19,7 +18,6 @@ class Listener:
 
     def __init__(self, host: str, port: int) -> None:
         self._sockets: list[socket.socket] = []
-        self._tasks: list[asyncio.Task[None]] = []
         self.port = port
         try:
             found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
@@ -31,7 +29,7 @@ class Listener:
                         raise
             if not self._sockets:
                 raise OSError(errno.EADDRNOTAVAIL, "it is not an address of this machine")
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             self.release()
             raise _cannot_listen(error, host, port) from error
 
@@ -42,14 +40,12 @@ class Listener:
                 each.listen(_BACKLOG)
             except OSError as error:
                 raise _cannot_listen(error, *each.getsockname()[:2]) from error
-            self._tasks.append(asyncio.create_task(self._accept(each)))
+            self._watch(each)
 
-    async def close(self) -> None:
+    def close(self) -> None:
         """Connections that the kernel has already accepted are still served."""
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.wait(self._tasks)
         for each in self._sockets:
+            asyncio.get_running_loop().remove_reader(each.fileno())
             self._accept_waiting(each)
         self.release()
 
@@ -72,25 +68,24 @@ class Listener:
         self._sockets.append(listening)
         self.port = listening.getsockname()[1]
 
-    async def _accept(self, listening: socket.socket) -> None:
-        while True:
-            try:
-                connection, _ = await asyncio.get_running_loop().sock_accept(listening)
-            except ConnectionError:
-                continue
-            except OSError as error:
-                logger.error("Cannot accept connections for now: %s", error.strerror)
-                await asyncio.sleep(1)
-                continue
-            self._adopt(connection)
-            self._accept_waiting(listening)
+    def _watch(self, listening: socket.socket) -> None:
+        if listening.fileno() >= 0:
+            asyncio.get_running_loop().add_reader(listening.fileno(), self._accept_waiting, listening)
 
     def _accept_waiting(self, listening: socket.socket) -> None:
         """All of them: one for each turn of a busy event loop would leave a burst of callers waiting for seconds."""
-        with suppress(OSError):
+        try:
             for _ in range(_BACKLOG):
                 self._adopt(listening.accept()[0])
+        except (BlockingIOError, ConnectionError):
+            pass
+        except OSError as error:
+            logger.error("Cannot accept connections for now: %s", error.strerror)
+            asyncio.get_running_loop().remove_reader(listening.fileno())
+            asyncio.get_running_loop().call_later(1, self._watch, listening)
 
 
-def _cannot_listen(error: OSError, host: str, port: int) -> StartError:
-    return StartError(f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port")
+def _cannot_listen(error: Exception, host: str, port: int) -> StartError:
+    return StartError(
+        f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}; choose another --host or --port"
+    )

@@ -8,7 +8,8 @@ from typing import Any
 
 def run_loop(main: Coroutine[Any, Any, None]) -> None:
     if sys.platform == "win32":
-        asyncio.run(main)
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:  # The default has no `add_reader`.
+            runner.run(main)
     else:
         import uvloop
 

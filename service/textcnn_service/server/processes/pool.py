@@ -30,6 +30,7 @@ class _Child:
     def __init__(self, process: asyncio.subprocess.Process, link: socket.socket) -> None:
         self.process, self.link = process, link
         self.connections = 0
+        self.was_ready = False
 
     def dismiss(self) -> None:
         with suppress(OSError):
@@ -74,7 +75,7 @@ class Pool:
                     await asyncio.sleep(_RETRY_HAND_OVER_SECONDS)
                 for child in self._children:
                     child.dismiss()
-                await asyncio.gather(*(child.process.wait() for child in self._serving))
+                await asyncio.gather(*(child.process.wait() for child in self._children if child.was_ready))
         for keeper in self._keepers:
             keeper.cancel()
         await asyncio.gather(*self._keepers, return_exceptions=True)
@@ -129,7 +130,7 @@ class Pool:
         child = await self._spawn(row)
         self._children.add(child)
         try:
-            failure = await self._listen_to(child)
+            last_words = await self._listen_to(child)
             self._withdraw(child)
             status = await child.process.wait()
         finally:
@@ -139,9 +140,11 @@ class Pool:
             self._children.remove(child)
             child.link.close()
             vacate(self._ledger, row)
-        if failure is None and not self._draining:
+        if not child.was_ready:
+            return last_words or f"a worker ended with status {status} while loading"
+        if not self._draining:
             logger.warning("Worker %d ended with status %d, and is being replaced", child.process.pid, status)
-        return failure if failure is None else failure or f"a worker ended with status {status} while loading"
+        return None
 
     async def _spawn(self, row: int) -> _Child:
         ours, theirs = socket.socketpair()
@@ -159,7 +162,9 @@ class Pool:
         process.stdin.close()
         return _Child(process, ours)
 
-    async def _listen_to(self, child: _Child) -> str | None:
+    async def _listen_to(self, child: _Child) -> str:
+        """Until it ends. Returns what it said if it could not start."""
+
         async def receive() -> bytes:
             with suppress(ConnectionError):
                 return await asyncio.get_running_loop().sock_recv(child.link, 2**16)
@@ -167,6 +172,7 @@ class Pool:
 
         if not (news := await receive()).startswith(channel.READY):
             return news.removeprefix(channel.FAILED).decode(errors="replace")
+        child.was_ready = True
         self._serving.append(child)
         if len(self._serving) == self._size:
             self._started.set()
@@ -181,7 +187,7 @@ class Pool:
                     self._withdraw(child)
                     child.dismiss()
             news = await receive()
-        return None
+        return ""
 
     def _withdraw(self, child: _Child) -> None:
         if child in self._serving:

@@ -1,0 +1,122 @@
+"""`textcnn score`"""
+
+from collections import Counter
+from importlib.util import find_spec
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from textcnn_model.allowance import cpu_allowance
+from textcnn_model.config import Device
+from textcnn_model.data.layout import Layout
+from textcnn_service.cli import options
+from textcnn_service.cli.summaries import one_cell
+
+if TYPE_CHECKING:
+    from textcnn_service.scoring.columns import Tally
+    from textcnn_service.scoring.job import Job
+
+_LABELS_SHOWN = 20
+_FOR_A_SERVER = ("retry_for", "mixed_versions")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
+@click.option("--model", type=options.PATH, help="Score in this process, with this model folder.")
+@click.option("--url", help="Or score on a server, such as http://localhost:8000 or its /models/NAME.")
+@click.option("--out", type=options.PATH, required=True, help="A .csv, .tsv or .jsonl file, or those .gz, or .parquet.")
+@click.option("--overwrite", is_flag=True, help="Replace what is at --out, once the new file is whole.")
+@options.unlabelled_layout
+@click.option(
+    "--input-format",
+    type=click.Choice(["csv", "tsv", "jsonl", "json", "txt", "parquet", "xlsx"]),
+    help="Only needed if the start of standard input leaves it unclear.",
+)
+@click.option("--probabilities", is_flag=True, help="Add a column for each label.")
+@click.option("--top-k", type=options.POSITIVE, help="Add this many labels and scores, likeliest first.")
+@click.option("--prefix", default="", help="Put this before the name of each new column.")
+@click.option("--replace-columns", is_flag=True, help="Drop input columns that have the new ones' names.")
+@click.option(
+    "--jobs", type=options.POSITIVE, help="Threads, requests in flight, or Ray actors. By default, all cores."
+)
+@click.option("--retry-for", type=click.FloatRange(min=0), default=120, help="Seconds to wait for an absent server.")
+@click.option("--mixed-versions", is_flag=True, help="Carry on if the server's model changes.")
+@click.option("--engine", type=click.Choice(["local", "ray"]), default="local", help="ray writes a folder of Parquet.")
+@options.device
+def score(
+    files: tuple[Path, ...],
+    model: Path | None,
+    url: str | None,
+    out: Path,
+    overwrite: bool,
+    layout: Layout,
+    input_format: str | None,
+    top_k: int | None,
+    jobs: int | None,
+    retry_for: float,
+    engine: str,
+    device: Device,
+    **wishes: Any,
+) -> None:
+    """Add predictions to every row of FILES, or of standard input (-).
+
+    If it is stopped, the same command resumes. With --url, an API key is read from TEXTCNN_API_KEY.
+    """
+    started = perf_counter()
+    if (model is None) == (url is None) or (url and engine == "ray"):
+        raise click.UsageError("give one of --model and --url; --engine ray needs --model")
+    if model and (misplaced := next(filter(options.was_given, _FOR_A_SERVER), None)):
+        raise click.UsageError(f"{options.flag_of(misplaced)} needs --url")
+
+    from textcnn_service.scoring.columns import Wishes
+    from textcnn_service.scoring.job import Job
+
+    job = Job(files, out, overwrite, layout, Wishes(top_k=top_k or 0, **wishes), input_format and f".{input_format}")
+    if model is None:
+        tally = _on_a_server(job, str(url), retry_for, jobs)
+    elif engine == "ray":
+        tally = _on_ray(job, model, device, jobs)
+    else:
+        tally = _in_process(job, model, device, jobs)
+    _summarize(tally, out, perf_counter() - started, f"{wishes['prefix']}prediction_error")
+
+
+def _in_process(job: "Job", model: Path, device: Device, jobs: int | None) -> "Tally":
+    from textcnn_model.classifier import Classifier
+    from textcnn_service.scoring.job import run_job
+    from textcnn_service.scoring.scorers import in_process
+
+    return run_job(job, lambda: in_process(Classifier.load(model, device, threads=1), jobs or cpu_allowance()))
+
+
+def _on_a_server(job: "Job", url: str, retry_for: float, jobs: int | None) -> "Tally":
+    from textcnn_service.client import Client
+    from textcnn_service.scoring.job import run_job
+    from textcnn_service.scoring.scorers import over_http
+
+    with Client(url, retry_for=retry_for, concurrency=1) as client:
+        return run_job(job, lambda: over_http(client, jobs or 4))
+
+
+def _on_ray(job: "Job", model: Path, device: Device, jobs: int | None) -> "Tally":
+    if find_spec("ray") is None:
+        raise click.ClickException("--engine ray needs Ray; in a clone of textcnn-serve, run: pip install '.[ray]'")
+    from textcnn_model.classifier import Classifier
+    from textcnn_service.scoring.cluster import run_on_ray
+
+    return run_on_ray(job, Classifier.load(model, device, threads=1), jobs)
+
+
+def _summarize(tally: "Tally", out: Path, seconds: float, error_column: str) -> None:
+    click.echo(f"Wrote {tally.rows:,} rows to {out} in {seconds:.0f} s")
+    where = f" (see {error_column})" if tally.errors else ""
+    click.echo(f"{tally.errors:,} errors{where}, {tally.abstained:,} abstained, {tally.truncated:,} truncated")
+    if len(tally.versions) > 1:
+        click.echo("Versions: " + ", ".join(f"{version} on {rows:,} rows" for version, rows in tally.versions.items()))
+    labels = Counter(tally.labels).most_common()
+    for label, rows in labels[:_LABELS_SHOWN]:
+        click.echo(f"{rows:12,}  {one_cell(label)}")
+    if rest := labels[_LABELS_SHOWN:]:
+        click.echo(f"{sum(rows for _, rows in rest):12,}  with {len(rest):,} other labels")

@@ -1,0 +1,140 @@
+"""The two clients. What they say, and when they try again, is in `dialogue`."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from typing import Any, Self
+
+import httpx2
+
+from textcnn_model.prediction import Prediction
+from textcnn_service.client.dialogue import Dialogue, Exchange, Outcome, Reply, ServedModel, split
+from textcnn_service.client.errors import ClientError
+from textcnn_service.ordered import map_in_order
+from textcnn_service.server.schemas import BulkReply
+
+
+class _Settings:
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        model: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 60,
+        retry_for: float = 30,
+        concurrency: int = 4,
+        **http_options: Any,
+    ) -> None:
+        """`model` defaults to the server's first, and `api_key` to the variable TEXTCNN_API_KEY.
+
+        `timeout` is the seconds that an attempt may stall, and `retry_for` those spent on trying a request again.
+        `concurrency` requests are kept in flight. Other options, such as `verify` and `transport`, go to httpx2.
+        """
+        self._dialogue = Dialogue(url, model, api_key, timeout, retry_for)
+        self._concurrency = concurrency
+        self._connect(http_options)
+
+    def _connect(self, options: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+
+class Client(_Settings):
+    """A server's model, called as a `Classifier` is. Safe to share between threads."""
+
+    def _connect(self, options: dict[str, Any]) -> None:
+        self._http = httpx2.Client(**options)
+        self._closed = threading.Event()
+
+    def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
+        """A prediction for each text, however many there are."""
+        return [each for batch in self.batches(texts, top_k, explain) for each in batch.predictions]
+
+    def batches(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> Iterator[BulkReply]:
+        """Runs of predictions, in order, each with the version that made it. `texts` is read only as it is needed."""
+        requests = split(texts, self._run(self._dialogue.limits()))
+        threads = 1 if isinstance(texts, list) and len(texts) == 1 else self._concurrency
+        return map_in_order(lambda batch: self._run(self._dialogue.predict(batch, top_k, explain)), requests, threads)
+
+    def describe(self) -> ServedModel:
+        """The model's name, version, labels and limits, as they are now."""
+        return self._run(self._dialogue.describe())
+
+    def close(self) -> None:
+        self._closed.set()
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self, exchange: Exchange[Reply]) -> Reply:
+        outcome: Outcome = None
+        while not self._closed.is_set():
+            try:
+                step = exchange.send(outcome)
+                outcome = self._http.send(step) if isinstance(step, httpx2.Request) else self._wait(step)
+            except httpx2.RequestError as error:
+                outcome = error
+            except StopIteration as finished:
+                reply: Reply = finished.value
+                return reply
+        raise ClientError("the client has been closed")
+
+    def _wait(self, seconds: float) -> Outcome:
+        self._closed.wait(seconds)
+        return None
+
+
+class AsyncClient(_Settings):
+    """`Client`, for asyncio."""
+
+    def _connect(self, options: dict[str, Any]) -> None:
+        self._http = httpx2.AsyncClient(**options)
+
+    async def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
+        return [each async for batch in self.batches(texts, top_k, explain) for each in batch.predictions]
+
+    async def batches(
+        self, texts: Iterable[str], top_k: int | None = None, explain: bool = False
+    ) -> AsyncGenerator[BulkReply, None]:
+        pending: deque[asyncio.Task[BulkReply]] = deque()
+        try:
+            for batch in split(texts, await self._run(self._dialogue.limits())):
+                pending.append(asyncio.create_task(self._run(self._dialogue.predict(batch, top_k, explain))))
+                if len(pending) >= self._concurrency:
+                    yield await pending.popleft()
+            while pending:
+                yield await pending.popleft()
+        finally:
+            for task in pending:
+                task.cancel()
+            await asyncio.gather(*pending, return_exceptions=True)
+
+    async def describe(self) -> ServedModel:
+        return await self._run(self._dialogue.describe())
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _run(self, exchange: Exchange[Reply]) -> Reply:
+        outcome: Outcome = None
+        while not self._http.is_closed:
+            try:
+                step = exchange.send(outcome)
+                outcome = await (self._http.send(step) if isinstance(step, httpx2.Request) else asyncio.sleep(step))
+            except httpx2.RequestError as error:
+                outcome = error
+            except StopIteration as finished:
+                reply: Reply = finished.value
+                return reply
+        raise ClientError("the client has been closed")

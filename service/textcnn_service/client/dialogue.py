@@ -1,0 +1,154 @@
+"""What to send a server, and what to make of its replies, with no input or output.
+
+Each exchange is a generator. It yields a request to send or a time to wait, and is given the reply or the failure.
+So `Client` and `AsyncClient` differ only in how they send and wait.
+"""
+
+import logging
+import os
+import random
+import re
+import time
+from collections.abc import Generator, Iterable, Iterator
+from http import HTTPStatus
+from typing import TypeVar
+from urllib.parse import quote, unquote
+
+import httpx2
+import msgspec
+
+from textcnn_model.errors import InvalidInputError, one_line
+from textcnn_service.client.errors import RefusedError, UnavailableError
+from textcnn_service.server.schemas import BulkReply, ErrorReply, Limits, PredictRequest
+
+logger = logging.getLogger(__name__)
+
+Reply = TypeVar("Reply")
+Outcome = httpx2.Response | httpx2.RequestError | None
+Exchange = Generator[httpx2.Request | float, Outcome, Reply]
+
+# Large enough that a request's own cost vanishes, and under the 1 MB that proxies often allow.
+_TEXTS_PER_REQUEST = 256
+_CHARACTERS_PER_REQUEST = 2**17
+_MOST_BYTES_PER_CHARACTER = 6  # \u0000
+_WORTH_RETRYING = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600)}
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
+_ROUTE = re.compile(r"(?P<base>.*?)(/models/(?P<name>[^/]+))?(/predict)?/*")
+
+
+class ServedModel(msgspec.Struct, frozen=True):
+    name: str
+    version: str
+    labels: list[str]
+    label_thresholds: tuple[float, ...] | None
+    limits: Limits
+
+
+class _ServedModels(msgspec.Struct):
+    models: list[ServedModel]
+
+
+class Dialogue:
+    def __init__(self, url: str, model: str | None, api_key: str | None, timeout: float, retry_for: float) -> None:
+        try:
+            address = httpx2.URL(url if "://" in url else f"http://{url}")
+        except httpx2.InvalidURL as error:
+            raise InvalidInputError(f"the server's address is not a URL ({error})") from error
+        route = _ROUTE.fullmatch(address.raw_path.decode().partition("?")[0])
+        if address.scheme not in ("http", "https") or not address.host or route is None:
+            raise InvalidInputError("the server's address should be like http://localhost:8000")
+        self._base = f"{address.scheme}://{address.netloc.decode()}{route['base']}"  # Less any password.
+        self._name = model or (route["name"] and unquote(route["name"]))
+        self._headers = {b"content-type": b"application/json"}
+        if key := (api_key or address.password or os.environ.get("TEXTCNN_API_KEY", "")).strip():
+            if not key.isprintable():
+                raise InvalidInputError("the API key has a line break or a control character in it")
+            self._headers[b"authorization"] = f"Bearer {key}".encode()
+        self._timeout = {"timeout": httpx2.Timeout(timeout, pool=None).as_dict()}
+        self._retry_for = retry_for
+        self._model: ServedModel | None = None
+
+    def describe(self) -> Exchange[ServedModel]:
+        if self._name:
+            self._model = yield from self._ask("GET", f"/models/{quote(self._name, safe='')}", b"", ServedModel)
+        else:
+            self._model = (yield from self._ask("GET", "/models", b"", _ServedModels)).models[0]
+        self._name = self._model.name  # A restart may change which model comes first.
+        return self._model
+
+    def limits(self) -> Exchange[Limits]:
+        return (self._model or (yield from self.describe())).limits
+
+    def predict(self, texts: list[str], top_k: int | None, explain: bool) -> Exchange[BulkReply]:
+        if top_k is not None and top_k < 1:
+            raise InvalidInputError(f"top_k must be at least 1, not {top_k}")
+        try:
+            body = msgspec.json.encode(PredictRequest(texts=texts, top_k=top_k, explain=explain))
+        except UnicodeEncodeError as error:
+            raise InvalidInputError("a text is not valid Unicode (it has a lone surrogate)") from error
+        return (yield from self._ask("POST", f"/models/{quote(str(self._name), safe='')}/predict", body, BulkReply))
+
+    def _ask(self, method: str, path: str, body: bytes, expected: type[Reply]) -> Exchange[Reply]:
+        pause, give_up_at = _FIRST_PAUSE_SECONDS, None
+        while True:
+            outcome = yield httpx2.Request(
+                method, self._base + path, content=body, headers=self._headers, extensions=self._timeout
+            )
+            assert outcome is not None
+            if isinstance(outcome, httpx2.Response) and outcome.is_success:
+                return self._decoded(outcome, expected)
+            cause, status = _cause_of(outcome)
+            if (status and status not in _WORTH_RETRYING) or "CERTIFICATE_VERIFY_FAILED" in cause:
+                raise RefusedError(f"{self._base} refused: {cause}", status)
+            if give_up_at is None:
+                give_up_at = time.monotonic() + self._retry_for
+                if status != HTTPStatus.TOO_MANY_REQUESTS:
+                    logger.info("%s failed (%s); trying again for %g s", self._base, cause, self._retry_for)
+            if (time_left := give_up_at - time.monotonic()) <= 0:
+                raise UnavailableError(f"{self._base} was unavailable for {self._retry_for:g} s: {cause}", status)
+            # At random, so that callers who failed together do not return together.
+            yield min(_retry_after(outcome) + random.uniform(pause / 2, pause), time_left)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    def _decoded(self, response: httpx2.Response, expected: type[Reply]) -> Reply:
+        try:
+            return msgspec.json.decode(response.content, type=expected)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise RefusedError(f"{self._base} does not answer as a textcnn server does ({error})") from error
+
+
+def split(texts: Iterable[str], limits: Limits) -> Iterator[list[str]]:
+    """The texts for each request."""
+    if isinstance(texts, str):
+        raise InvalidInputError("expected a list of texts, not one text; put it in a list")
+    most_texts = min(_TEXTS_PER_REQUEST, limits.max_texts)
+    most_characters = min(_CHARACTERS_PER_REQUEST, limits.max_body_bytes // (2 * _MOST_BYTES_PER_CHARACTER))
+    batch: list[str] = []
+    characters, read = 0, limits.max_characters
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InvalidInputError(f"texts[{index}] is {type(text).__name__}, not str")
+        if len(text) > 2 * read:  # The model reads one end, and a whole text might not fit in a request.
+            text = text[:read] + text[-read:]
+        characters += len(text)
+        if batch and (len(batch) == most_texts or characters > most_characters):
+            yield batch
+            batch, characters = [], len(text)
+        batch.append(text)
+    if batch:
+        yield batch
+
+
+def _cause_of(outcome: httpx2.Response | httpx2.RequestError) -> tuple[str, int | None]:
+    if isinstance(outcome, httpx2.RequestError):
+        return one_line(outcome) or type(outcome).__name__, None
+    try:
+        message = msgspec.json.decode(outcome.content, type=ErrorReply).error
+    except (msgspec.DecodeError, UnicodeDecodeError):  # A proxy's page.
+        message = outcome.reason_phrase
+    return f"{message} (HTTP {outcome.status_code})", outcome.status_code
+
+
+def _retry_after(outcome: Outcome) -> int:
+    seconds = outcome.headers.get("retry-after", "") if isinstance(outcome, httpx2.Response) else ""
+    return int(seconds) if seconds.isdecimal() else 0

@@ -1,0 +1,163 @@
+"""A scoring job on a Ray cluster: Parquet files in, and a folder of them, partitioned alike, out.
+
+Ray Data spreads the pieces over actors and retries them. Each actor reads and writes its own pieces, so rows never
+cross the object store, their types stay as they are, and a piece that is already written is not scored again.
+"""
+
+import logging
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from textcnn_model.classifier import Classifier
+from textcnn_model.data.formats import naming_the_file
+from textcnn_model.errors import TextCNNError
+from textcnn_service.scoring import sources
+from textcnn_service.scoring.columns import AddedColumns, Tally
+from textcnn_service.scoring.errors import ScoringError
+from textcnn_service.scoring.inputs import ParquetInput
+from textcnn_service.scoring.job import Job, progress_bar
+from textcnn_service.scoring.outputs import Parquet
+from textcnn_service.scoring.scorers import in_process
+from textcnn_service.scoring.workspace import sync, workspace_for
+
+_ROWS_PER_PIECE = 100_000
+_ORIGIN = pa.schema([("source_file", pa.string()), ("source_row", pa.int64())])
+_TALLY_KEY = b"textcnn_tally"
+_MARKER = "_SUCCESS"  # As Spark and Hadoop leave.
+
+
+class _Piece(NamedTuple):
+    source: Path
+    source_name: str
+    rows: range
+    out: Path
+
+
+def run_on_ray(job: Job, classifier: Classifier, actors: int | None) -> Tally:
+    found = sources.find_sources(job.files)
+    _check(job, found)
+    with workspace_for(job.out, job.overwrite) as workspace:
+        stamps = [sources.stamp(each.path) for each in found]
+        scorer = _Scorer(job, classifier)
+        pieces = list(_pieces(found, scorer, workspace.work))
+        # Hashing would pull the whole data set through this machine.
+        marks = (f"{each.path}{stamp[0][1:]}" for each, stamp in zip(found, stamps, strict=True))
+        progress = workspace.resume(job.identity(marks, classifier.version, scorer.added.schema.names), set())
+        workspace.work.mkdir(exist_ok=True)
+        if missing := [piece for piece in pieces if not piece.out.exists()]:
+            _distribute(job, classifier, missing, sum(len(piece.rows) for piece in pieces), actors)
+        if stamps != [sources.stamp(each.path) for each in found]:
+            raise ScoringError("the input changed while it was being read; run this again once it is complete")
+        tally = Tally()
+        for piece in pieces:
+            tally.add(msgspec.json.decode(pyarrow.parquet.read_metadata(piece.out).metadata[_TALLY_KEY], type=Tally))
+        for abandoned in list(workspace.work.rglob(".*.incoming")):
+            abandoned.unlink()
+        (workspace.work / _MARKER).touch()
+        workspace.publish(workspace.work, progress)
+        return tally
+
+
+class _Scorer:
+    def __init__(self, job: Job, classifier: Classifier) -> None:
+        self._job = job
+        self.added = AddedColumns(in_process(classifier, threads=1), job.wishes, more=_ORIGIN)
+
+    def open(self, source: Path) -> tuple[ParquetInput, Parquet]:
+        with naming_the_file(source):
+            rows = ParquetInput(source, self._job.layout, partitions={})
+        return rows, Parquet(self._job.out, [rows], self.added)
+
+    def write(self, piece: _Piece) -> None:
+        rows, output = self.open(piece.source)
+        tally, tables = Tally(), [output.schema.empty_table()]
+        piece.out.parent.mkdir(parents=True, exist_ok=True)
+        incoming = piece.out.with_name(f".{uuid.uuid4().hex}.incoming")
+        with pyarrow.parquet.ParquetWriter(incoming, output.schema) as writer:
+            for chunk in rows.chunks(piece.rows):
+                first = piece.rows.start + tally.rows
+                origin: list[list[Any]] = [[piece.source_name] * len(chunk), list(range(first, first + len(chunk)))]
+                added, own_tally = self.added.for_chunk(chunk, more=origin)
+                tally.add(own_tally)
+                tables.append(output.table(chunk, added))
+            writer.write_table(pa.concat_tables(tables))
+            writer.add_key_value_metadata({_TALLY_KEY: msgspec.json.encode(tally)})
+        sync(incoming)
+        incoming.replace(piece.out)
+
+
+class _Actor:
+    def __init__(self, job: Job, classifier: Any, pieces: Any) -> None:
+        import ray
+
+        self._scorer = _Scorer(job, ray.get(classifier))
+        self._pieces: list[_Piece] = ray.get(pieces)
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
+        failures = []
+        for index in batch["id"]:
+            try:
+                self._scorer.write(self._pieces[index])
+                failures.append("")
+            except (TextCNNError, OSError) as error:  # Raised here, it would be buried in Ray's tracebacks.
+                failures.append(str(error))
+        return {"id": batch["id"], "failure": np.array(failures)}
+
+
+def _distribute(job: Job, classifier: Classifier, pieces: list[_Piece], total_rows: int, actors: int | None) -> None:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+
+    ray.init(include_dashboard=False, logging_level=logging.WARNING, log_to_driver=False)
+    try:
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        ray.data.DataContext.get_current().enable_progress_bars = False
+        actors = min(actors or max(int(ray.cluster_resources().get("CPU", 1)), 1), len(pieces))
+        # Pieces come from memory, so no task needs a core, and actors can take them all.
+        numbers = ray.data.from_items([{"id": index} for index in range(len(pieces))], override_num_blocks=len(pieces))
+        finished = numbers.map_batches(
+            _Actor,
+            fn_constructor_args=(job, ray.put(classifier), ray.put(pieces)),
+            batch_size=1,
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=actors, max_tasks_in_flight_per_actor=1),
+            num_cpus=1,
+        )
+        with progress_bar(total_rows, total_rows - sum(len(piece.rows) for piece in pieces)) as bar:
+            for row in finished.iter_rows():
+                if row["failure"]:
+                    raise ScoringError(f"{row['failure']}; finished pieces are kept, and the same command resumes")
+                bar.update(len(pieces[row["id"]].rows))
+    finally:
+        ray.shutdown()
+
+
+def _pieces(found: Sequence[sources.Source], scorer: _Scorer, folder: Path) -> Iterator[_Piece]:
+    for number, source in enumerate(found):
+        rows = scorer.open(source.path)[0].rows
+        for start in range(0, rows or 1, _ROWS_PER_PIECE):
+            out = folder / source.name.parent / f"part-{number:05}-{start:012}.parquet"
+            yield _Piece(source.path.resolve(), str(source.path), range(start, min(start + _ROWS_PER_PIECE, rows)), out)
+
+
+def _check(job: Job, found: Sequence[sources.Source]) -> None:
+    out = job.out.resolve()
+    for source in found:
+        if source.path.suffix.lower() != ".parquet":
+            raise ScoringError(f"--engine ray reads Parquet files, or folders of them, and {source.path} is neither")
+    for path in map(Path.resolve, job.files):
+        if path.is_relative_to(out) or out.is_relative_to(path):
+            raise ScoringError(f"{job.out} overlaps the input; name a folder elsewhere")
+    if out.exists():
+        files = [each for each in out.rglob("*") if not each.is_dir()]
+        if not out.is_dir() or any(
+            each.name != _MARKER and not each.match("part-*-????????????.parquet") for each in files
+        ):
+            raise ScoringError(f"{job.out} exists and is not a job's output, so not even --overwrite replaces it")

@@ -1,0 +1,7 @@
+"""How a scoring job can fail, beyond its data and its model."""
+
+from textcnn_model.errors import TextCNNError
+
+
+class ScoringError(TextCNNError):
+    """The job cannot start, or cannot go on."""

@@ -1,0 +1,247 @@
+"""Any file that `train` reads, as chunks of rows that lose nothing."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import pyarrow as pa
+
+from textcnn_model.data.columns import TEXT
+from textcnn_model.data.formats import naming_the_file, open_table, reader_for
+from textcnn_model.data.layout import Layout
+from textcnn_model.data.parquet import open_parquet, read_parquet
+from textcnn_model.data.records import Record, read_json, read_records
+from textcnn_model.data.table import Row, as_string, peek
+from textcnn_model.data.workbook import read_workbook
+from textcnn_model.errors import EmptyFileError
+from textcnn_service.scoring.values import TypeFinder, column_of, python_values
+
+Item = TypeVar("Item")
+
+_MOST_ROWS = 4096
+_ROWS_PER_STEP = 64
+_CHARACTERS_PER_CHUNK = 2**21
+_BYTES_PER_CHUNK = 2**22
+
+
+@dataclass
+class Chunk:
+    """Rows as an Arrow `table` or, if their cells can be of any type, as `records`."""
+
+    cells: Sequence[object]  # Those of the text column.
+    table: pa.Table | None = None
+    records: list[Record] = field(default_factory=list)
+    problems: dict[int, str] = field(default_factory=dict)  # by row
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def as_table(self, schema: pa.Schema) -> pa.Table:
+        """Records take the types of `schema`, which has a column for each of their fields."""
+        if self.table is not None:
+            return self.table
+        columns = [column_of([each.fields.get(column.name) for each in self.records], column.type) for column in schema]
+        return pa.table(columns, schema.names)
+
+
+class Input(Protocol):
+    path: Path
+
+    def header(self) -> dict[str, str]:
+        """Each column's unique name, and its name in the file, as far as the file's start shows them."""
+
+    def schema(self, typed: bool) -> pa.Schema:
+        """All the columns, even if that means reading the whole file. Only if `typed` must their types be right."""
+
+    def chunks(self) -> Iterator[Chunk]: ...
+
+
+def open_input(path: Path, layout: Layout, partitions: dict[str, str] | None = None) -> Input:
+    layout = replace(layout, verbatim=True)
+    with naming_the_file(path):
+        reader = reader_for(path)
+        try:
+            if reader is read_parquet:
+                return ParquetInput(path, layout, partitions or {})
+            if reader is read_json:
+                return _JsonInput(path, layout)
+            return _WorkbookInput(path, layout) if reader is read_workbook else _TextInput(path, layout)
+        except EmptyFileError:  # A night with nothing to score is not a failure.
+            return _EmptyInput(path)
+
+
+class ParquetInput:
+    """`partitions` are the columns that a data set keeps in its folders' names."""
+
+    def __init__(self, path: Path, layout: Layout, partitions: dict[str, str]) -> None:
+        self.path = path
+        with open_parquet(path) as file:
+            self._schema = file.schema_arrow
+            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        self._text = TEXT.find(self._schema.names, layout.text_column)
+        self._partitions = {name: value for name, value in partitions.items() if name not in self._schema.names}
+        self._group_rows = [group.num_rows for group in groups]
+        self.rows = sum(self._group_rows)
+        row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+        self._rows_per_chunk = max(1, min(_MOST_ROWS, _BYTES_PER_CHUNK // (row_bytes + 1)))
+
+    def header(self) -> dict[str, str]:
+        return _unique([*self._schema.names, *self._partitions])
+
+    def schema(self, typed: bool) -> pa.Schema:
+        return self._completed(self._schema.empty_table()).schema.with_metadata(self._schema.metadata or {})
+
+    def chunks(self, rows: range | None = None) -> Iterator[Chunk]:
+        rows = range(self.rows) if rows is None else rows
+        with naming_the_file(self.path), open_parquet(self.path) as file:
+            start = 0
+            for group, size in enumerate(self._group_rows):
+                end = start + size
+                if start < rows.stop and rows.start < end:
+                    for batch in file.iter_batches(self._rows_per_chunk, [group], use_threads=False):
+                        wanted = batch[max(rows.start - start, 0) : max(rows.stop - start, 0)]
+                        start += len(batch)
+                        if len(wanted):
+                            yield Chunk(python_values(wanted[self._text]), self._completed(pa.table(wanted)))
+                start = end
+
+    def _completed(self, table: pa.Table) -> pa.Table:
+        for name, value in self._partitions.items():
+            table = table.append_column(name, pa.repeat(value, len(table)))
+        return table.rename_columns(list(self.header()))
+
+
+class _GridInput:
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self.path, self._layout = path, layout
+        table = reader_for(path)(path, layout)
+        self._header, self._text = _unique(table.columns), TEXT.find(table.columns, layout.text_column)
+
+    def header(self) -> dict[str, str]:
+        return self._header
+
+    def _runs(self) -> Iterator[tuple[list[Row], dict[int, str]]]:
+        with open_table(self.path, self._layout) as table:
+            for rows in _runs(table.rows, lambda row: row.cells[self._text]):
+                yield rows, {index: row.problem for index, row in enumerate(rows) if row.problem}
+
+
+class _TextInput(_GridInput):
+    def schema(self, typed: bool) -> pa.Schema:
+        return pa.schema((name, pa.string()) for name in self._header)
+
+    def chunks(self) -> Iterator[Chunk]:
+        for rows, problems in self._runs():
+            columns = list(zip(*(row.cells for row in rows), strict=True))
+            yield Chunk(columns[self._text], pa.table(list(map(_strings, columns)), list(self._header)), [], problems)
+
+
+class _WorkbookInput(_GridInput):
+    def schema(self, typed: bool) -> pa.Schema:
+        return _scan(self.chunks() if typed else (), self._header, typed)
+
+    def chunks(self) -> Iterator[Chunk]:
+        for rows, problems in self._runs():
+            records = [Record(row.place, dict(zip(self._header, row.cells, strict=True))) for row in rows]
+            texts = ["" if row.cells[self._text] is None else row.cells[self._text] for row in rows]
+            yield Chunk(texts, None, records, problems)
+
+
+class _JsonInput:
+    def __init__(self, path: Path, layout: Layout) -> None:
+        self.path, self._layout = path, layout
+        sample, _ = peek(read_records(path, layout))
+        self._keys = list(dict.fromkeys(key for record in sample for key in record.fields))
+        if not sample:
+            raise EmptyFileError
+        self._text = self._keys[TEXT.find(self._keys, layout.text_column)]
+
+    def header(self) -> dict[str, str]:
+        return _unique(self._keys)
+
+    def schema(self, typed: bool) -> pa.Schema:
+        return _scan(self.chunks(), self._keys, typed)
+
+    def chunks(self) -> Iterator[Chunk]:
+        with naming_the_file(self.path):
+            for records in _runs(read_records(self.path, self._layout), lambda each: each.fields.get(self._text)):
+                problems = {index: each.problem for index, each in enumerate(records) if each.problem}
+                yield Chunk([each.fields.get(self._text) for each in records], None, records, problems)
+
+
+@dataclass
+class _EmptyInput:
+    path: Path
+
+    def header(self) -> dict[str, str]:
+        return {}
+
+    def schema(self, typed: bool) -> pa.Schema:
+        return pa.schema([])
+
+    def chunks(self) -> Iterator[Chunk]:
+        return iter(())
+
+
+def texts_of(chunk: Chunk) -> tuple[list[str], dict[int, str]]:
+    """The texts of the rows that can be scored, and why each other row cannot."""
+    texts, problems = [], dict(chunk.problems)
+    for index, cell in enumerate(chunk.cells):
+        if index in problems:
+            continue
+        if type(cell) is str:
+            texts.append(cell)
+        elif cell is None or cell != cell:
+            problems[index] = "the row has no text"
+        elif isinstance(cell, list | dict):
+            problems[index] = f"the text is a {type(cell).__name__}, not a string"
+        else:
+            try:
+                texts.append(as_string(cell))
+            except UnicodeError:
+                problems[index] = "the text is not UTF-8"
+    return texts, problems
+
+
+def _runs(items: Iterator[Item], text_of: Callable[[Item], object]) -> Iterator[list[Item]]:
+    """A chunk's worth at a time, judged by a sample of the texts. The same file is always cut at the same rows."""
+    run: list[Item] = []
+    characters = 0
+    while step := list(islice(items, _ROWS_PER_STEP)):
+        run += step
+        characters += len(str(text_of(step[0]))) * len(step)
+        if len(run) >= _MOST_ROWS or characters >= _CHARACTERS_PER_CHUNK:
+            yield run
+            run, characters = [], 0
+    if run:
+        yield run
+
+
+def _scan(chunks: Iterable[Chunk], names: Iterable[str], typed: bool) -> pa.Schema:
+    finders = {name: TypeFinder() for name in names}
+    for chunk in chunks:
+        for name in dict.fromkeys(name for record in chunk.records for name in record.fields):
+            finder = finders.setdefault(name, TypeFinder())
+            if typed:
+                finder.see([record.fields.get(name) for record in chunk.records])
+    return pa.schema((name, finder.kind if typed else pa.string()) for name, finder in finders.items())
+
+
+def _strings(cells: Sequence[object]) -> pa.Array:
+    """fastText's labels come as lists."""
+    if not isinstance(next(filter(None, cells), None), list):
+        return pa.array(cells, pa.string())
+    return pa.array([" ".join(each) if isinstance(each, list) else each for each in cells], pa.string())
+
+
+def _unique(names: Iterable[str]) -> dict[str, str]:
+    unique: dict[str, str] = {}
+    for name in (names := list(names)):
+        candidate, number = name, 1
+        while candidate in unique or (number > 1 and candidate in names):
+            number += 1
+            candidate = f"{name}_{number}"
+        unique[candidate] = name
+    return unique

@@ -1,0 +1,43 @@
+"""Where predictions come from: a model in this process, or a server."""
+
+from collections.abc import Callable
+from itertools import repeat
+from typing import TYPE_CHECKING, NamedTuple
+
+from textcnn_model.prediction import Prediction
+
+if TYPE_CHECKING:
+    from textcnn_model.classifier import Classifier
+    from textcnn_service.client import Client
+
+
+class Scores(NamedTuple):
+    predictions: list[Prediction]
+    versions: list[str]  # The one that made each.
+
+
+class Scorer(NamedTuple):
+    version: str
+    labels: list[str]
+    multi_label: bool
+    threads: int  # How many calls to `score` are worth making at once.
+    score: Callable[[list[str], int | None], Scores]  # Given texts and top_k.
+
+
+def in_process(classifier: "Classifier", threads: int) -> Scorer:
+    def score(texts: list[str], top_k: int | None) -> Scores:
+        return Scores(classifier.predict(texts, top_k), [classifier.version] * len(texts))
+
+    return Scorer(classifier.version, classifier.labels, classifier.config.multi_label, threads, score)
+
+
+def over_http(client: "Client", threads: int) -> Scorer:
+    def score(texts: list[str], top_k: int | None) -> Scores:
+        scores = Scores([], [])
+        for batch in client.batches(texts, top_k):
+            scores.predictions.extend(batch.predictions)
+            scores.versions.extend(repeat(batch.version, len(batch.predictions)))
+        return scores
+
+    model = client.describe()
+    return Scorer(model.version, model.labels, model.label_thresholds is not None, threads, score)

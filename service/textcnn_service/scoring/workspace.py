@@ -1,0 +1,120 @@
+"""A hidden folder beside the output, where a job's work waits until it is whole."""
+
+import fcntl
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from textcnn_service.scoring.columns import Tally
+from textcnn_service.scoring.errors import ScoringError
+
+logger = logging.getLogger(__name__)
+
+_PROGRESS_FILE = "progress.json"
+
+
+class Progress(msgspec.Struct):
+    """What is safely on disk."""
+
+    job: dict[str, str]  # Everything that the output depends on, by a name for the user.
+    size: int = 0
+    chunks: int = 0
+    tally: Tally = msgspec.field(default_factory=Tally)
+    publishing: tuple[int, int] | None = None  # The finished file's size and time, once it is about to be renamed.
+
+
+class Workspace:
+    def __init__(self, out: Path, folder: Path, overwrite: bool) -> None:
+        self.out, self.folder, self._overwrite = out, folder, overwrite
+        self.work = folder / "work"  # A file or a folder, as the output is.
+        self._saved: Progress | None = None
+        with suppress(OSError, msgspec.DecodeError):
+            self._saved = msgspec.json.decode((folder / _PROGRESS_FILE).read_bytes(), type=Progress)
+        # A job that was killed just after its last rename has only to tidy up.
+        self._out_is_ours = bool(self._saved and out.exists() and self._saved.publishing == _mark_of(out))
+        self._check_replaceable()
+
+    def resume(self, job: dict[str, str], may_differ: set[str]) -> Progress:
+        saved = self._saved
+        if saved is not None:
+            changed = [name for name in job if name not in may_differ and saved.job.get(name) != job[name]]
+            if not changed and self.work.exists() and (self.work.is_dir() or self.work.stat().st_size >= saved.size):
+                return saved
+            if changed:
+                logger.warning("Starting afresh, as the %s changed since the unfinished run", " and ".join(changed))
+        (self.folder / _PROGRESS_FILE).unlink(missing_ok=True)
+        _remove(self.work)
+        self.save(progress := Progress(job))
+        return progress
+
+    def save(self, progress: Progress) -> None:
+        with (incoming := self.folder / "incoming.json").open("wb") as file:
+            file.write(msgspec.json.encode(progress))
+            file.flush()
+            os.fsync(file.fileno())
+        incoming.replace(self.folder / _PROGRESS_FILE)
+
+    def publish(self, finished: Path, progress: Progress) -> None:
+        self._check_replaceable()  # Again: hours may have passed.
+        sync(finished)
+        self.save(msgspec.structs.replace(progress, publishing=_mark_of(finished)))
+        if self.out.is_dir():  # A rename cannot replace a folder.
+            _remove(self.folder / "replaced")
+            self.out.rename(self.folder / "replaced")
+        elif self.out.exists():
+            shutil.copymode(self.out, finished)
+        finished.replace(self.out)
+        shutil.rmtree(self.folder)
+
+    def _check_replaceable(self) -> None:
+        if self.out.exists() and not (self._overwrite or self._out_is_ours):
+            raise ScoringError(f"{self.out} already exists; pass --overwrite to replace it")
+
+
+@contextmanager
+def workspace_for(out: Path, overwrite: bool) -> Iterator[Workspace]:
+    out = out.resolve()
+    folder = out.with_name(f".{out.name}.partial")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = os.open(folder, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise ScoringError(f"another job is writing {out}") from error
+            try:
+                yield Workspace(out, folder, overwrite)
+            finally:
+                with suppress(OSError):
+                    folder.rmdir()  # Only if there is nothing to resume.
+        finally:
+            os.close(lock)
+    except OSError as error:
+        cause = error.strerror or error
+        raise ScoringError(f"cannot write {out}: {cause}; once that is put right, the same command resumes") from error
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _mark_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
