@@ -122,8 +122,11 @@ class Classifier:
     def _predictions(self, block: Scored, top_k: int | None) -> list[Prediction]:
         labels, empty = self.labels, self._encoder.empty_length
         rounded = block.probabilities.astype(np.float64).round(_DECIMALS)
+        winners = [labels[column] for column in block.probabilities.argmax(axis=1).tolist()]
         if top_k is None:
             shown = [dict(zip(labels, row, strict=True)) for row in rounded.tolist()]
+        elif top_k == 1:  # What batch scoring asks for, and it needs no sort.
+            shown = [{label: value} for label, value in zip(winners, rounded.max(axis=1).tolist(), strict=True)]
         else:
             columns = (-block.probabilities).argsort(axis=1, kind="stable")[:, :top_k]
             values = np.take_along_axis(rounded, columns, axis=1)
@@ -137,7 +140,6 @@ class Classifier:
                 Prediction(labels=applying, probabilities=each, abstained=tokens == empty, truncated=cut)
                 for applying, (each, tokens, cut) in zip(self._applying(block.probabilities), rows, strict=True)
             ]
-        winners = [labels[column] for column in block.probabilities.argmax(axis=1).tolist()]
         return [
             Prediction(label=label, score=each[label], probabilities=each, abstained=tokens == empty, truncated=cut)
             for label, (each, tokens, cut) in zip(winners, rows, strict=True)

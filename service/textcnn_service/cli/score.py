@@ -1,6 +1,7 @@
 """`textcnn score`"""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
@@ -88,7 +89,9 @@ def _in_process(job: "Job", model: Path, device: Device, jobs: int | None) -> "T
     from textcnn_service.scoring.job import run_job
     from textcnn_service.scoring.scorers import in_process
 
-    return run_job(job, lambda: in_process(Classifier.load(model, device, threads=1), jobs or cpu_allowance()))
+    with ThreadPoolExecutor(1) as beside:  # The model loads while the input is looked over.
+        loading = beside.submit(Classifier.load, model, device, threads=1)
+        return run_job(job, lambda: in_process(loading.result(), jobs or cpu_allowance()))
 
 
 def _on_a_server(job: "Job", url: str, retry_for: float, jobs: int | None) -> "Tally":

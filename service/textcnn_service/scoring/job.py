@@ -17,11 +17,10 @@ from typing import Never
 from tqdm import tqdm
 
 from textcnn_model.data.layout import Layout
-from textcnn_service.client.errors import UnavailableError
 from textcnn_service.ordered import map_in_order
 from textcnn_service.scoring import sources
 from textcnn_service.scoring.columns import AddedColumns, Tally, Wishes
-from textcnn_service.scoring.errors import ScoringError
+from textcnn_service.scoring.errors import ScorerAwayError, ScoringError
 from textcnn_service.scoring.inputs import Chunk, Input, ParquetInput, open_input
 from textcnn_service.scoring.outputs import output_kind
 from textcnn_service.scoring.scorers import Scorer
@@ -30,6 +29,7 @@ from textcnn_service.scoring.workspace import Progress, Workspace, workspace_for
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_SAVES = 1
+_SWITCH_SECONDS = 0.0005
 _LINE_BY_LINE = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
 
 
@@ -60,10 +60,10 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
         found = sources.find_sources([_as_a_file(path, job, workspace, cleanup) for path in job.files])
         stamps = [sources.stamp(each.path) for each in found]
         inputs = [open_input(each.path, job.layout, each.partitions) for each in found]
+        hashes = [f"{sources.content_hash(each.path)}{each.partitions}" for each in found]
         scorer = load_scorer()
         added = AddedColumns(scorer, job.wishes)
         output = kind(job.out, inputs, added)
-        hashes = (f"{sources.content_hash(each.path)}{each.partitions}" for each in found)
         identity = job.identity(hashes, scorer.version, added.schema.names)
         progress = workspace.resume(identity, may_differ={"model"} if job.wishes.mixed_versions else set())
         if progress.tally.versions.keys() - {scorer.version} and not job.wishes.mixed_versions:
@@ -73,13 +73,12 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
             columns, tally = added.for_chunk(chunk)
             return output.render(chunk, columns), tally
 
-        gc.freeze()
-        gc.set_threshold(100_000)  # Rows hold no cycles, and looking for them would cost a tenth of the time.
+        _tune_interpreter(scorer.threads)
         chunks = islice(chain.from_iterable(each.chunks() for each in inputs), progress.chunks, None)
         try:
             with closing(map_in_order(score, chunks, scorer.threads)) as rendered:
                 _append(output.start(), _shown(rendered, progress, inputs), workspace, progress)
-        except UnavailableError as error:
+        except ScorerAwayError as error:
             raise ScoringError(
                 f"{error}; {progress.tally.rows:,} rows are kept, and the same command resumes"
             ) from error
@@ -90,6 +89,13 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
         cleanup.close()
         workspace.publish(finished, progress)
         return progress.tally
+
+
+def _tune_interpreter(threads: int) -> None:
+    gc.freeze()
+    gc.set_threshold(100_000)  # Rows hold no cycles, and looking for them would cost a tenth of the time.
+    if threads > 1:  # A call to the graph takes under 1 ms, and by default its thread then waits 5 ms to make the next.
+        sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 def _append(start: bytes, rendered: Iterable[tuple[bytes, Tally]], workspace: Workspace, progress: Progress) -> None:

@@ -5,6 +5,7 @@ from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 from textcnn_model.prediction import Prediction
+from textcnn_service.scoring.errors import ScorerAwayError
 
 if TYPE_CHECKING:
     from textcnn_model.classifier import Classifier
@@ -32,11 +33,16 @@ def in_process(classifier: "Classifier", threads: int) -> Scorer:
 
 
 def over_http(client: "Client", threads: int) -> Scorer:
+    from textcnn_service.client import UnavailableError  # A job in process is spared the import.
+
     def score(texts: list[str], top_k: int | None) -> Scores:
         scores = Scores([], [])
-        for batch in client.batches(texts, top_k):
-            scores.predictions.extend(batch.predictions)
-            scores.versions.extend(repeat(batch.version, len(batch.predictions)))
+        try:
+            for batch in client.batches(texts, top_k):
+                scores.predictions.extend(batch.predictions)
+                scores.versions.extend(repeat(batch.version, len(batch.predictions)))
+        except UnavailableError as error:
+            raise ScorerAwayError(str(error)) from error
         return scores
 
     model = client.describe()

@@ -11,12 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _EXACT_IN_A_FLOAT = 2**53
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+_encoder = msgspec.json.Encoder(decimal_format="number")
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)
 
 
 def to_json(value: object) -> bytes:
-    return _encode(value)
+    return _encoder.encode(value)
+
+
+def each_to_json(values: Sequence[object]) -> list[bytes]:
+    return _encoder.encode_lines(values).split(b"\n")[:-1]
 
 
 def as_text(value: object) -> str | None:
