@@ -142,7 +142,7 @@ def test_plain_lines_are_texts_whatever_they_hold(tmp_path):
     lines = ['one, "two', "", "three; four"]
     (tmp_path / "a.txt").write_text("\n".join(lines))
     with open_table(tmp_path / "a.txt", Layout()) as table:
-        assert (table.columns, [text for _, [text], _ in table.rows]) == (["text"], lines)
+        assert (table.columns, [text for row in table.rows for text in row.cells]) == (["text"], lines)
 
 
 @pytest.mark.parametrize(

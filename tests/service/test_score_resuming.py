@@ -21,9 +21,7 @@ OTHER = ROOT / "tests" / "bundles" / "format-1"
 KILLED_AT_A_RENAME = """
 import signal, sys
 from textcnn_service.cli import main
-from textcnn_service.scoring import job
 
-job._SECONDS_BETWEEN_SAVES = 0
 events, count = sys.argv.pop(1).split(), int(sys.argv.pop(1))
 
 def kill(event, arguments):
@@ -68,6 +66,15 @@ def test_a_job_that_runs_out_of_room_says_so_and_resumes(bundle, big, tmp_path):
     assert "the same command resumes" in full.stderr.splitlines()[-1]
     assert "Resuming after row" in textcnn(*command, text=True).stderr
     assert [int(row["id"]) for row in rows_of(tmp_path / "out.csv")] == list(range(ROWS))
+
+
+def test_work_that_a_power_cut_damaged_is_done_again(bundle, big, tmp_path):
+    command = ["score", big, "--model", bundle, "--out", tmp_path / "out.jsonl"]
+    killed(command)
+    with (tmp_path / ".out.jsonl.partial" / "work").open("r+b") as work:
+        work.write(bytes(4096))
+    invoke(*command)
+    assert [row["id"] for row in rows_of(tmp_path / "out.jsonl")] == list(range(ROWS))
 
 
 @pytest.mark.parametrize("changed", ["input", "model", "options"])

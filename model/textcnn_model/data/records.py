@@ -6,7 +6,6 @@ Python's own parser has the last word: it names the line of a mistake, and accep
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -20,7 +19,7 @@ _Fields = dict[str, object]
 _decode = msgspec.json.Decoder(_Fields).decode
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, frozen=True, gc=False):
     place: Place
     fields: _Fields
     line: str | None = None  # As it was written, if it had a line to itself.

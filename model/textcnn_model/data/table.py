@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from textcnn_model.errors import listing
 
@@ -14,7 +16,7 @@ _Item = TypeVar("_Item")
 Place = int | str  # The line that a row starts on or, where there are no lines, such as "record 7".
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, frozen=True, gc=False):
     place: Place
     cells: Sequence[object]
     problem: str | None = None  # Only when reading verbatim.

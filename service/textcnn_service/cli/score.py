@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from textcnn_service.scoring.job import Job
 
 _LABELS_SHOWN = 20
+_MOST_PROCESSES = 8  # About as many as one reader can feed.
 _FOR_A_SERVER = ("retry_for", "mixed_versions")
 
 
@@ -40,7 +41,7 @@ _FOR_A_SERVER = ("retry_for", "mixed_versions")
 @click.option("--prefix", default="", help="Put this before the name of each new column.")
 @click.option("--replace-columns", is_flag=True, help="Drop input columns that have the new ones' names.")
 @click.option(
-    "--jobs", type=options.POSITIVE, help="Threads, requests in flight, or Ray actors. By default, all cores."
+    "--jobs", type=options.POSITIVE, help="Processes (one a core, up to 8), requests in flight, or Ray actors."
 )
 @click.option("--retry-for", type=click.FloatRange(min=0), default=120, help="Seconds to wait for an absent server.")
 @click.option("--mixed-versions", is_flag=True, help="Carry on if the server's model changes.")
@@ -89,9 +90,10 @@ def _in_process(job: "Job", model: Path, device: Device, jobs: int | None) -> "T
     from textcnn_service.scoring.job import run_job
     from textcnn_service.scoring.scorers import in_process
 
-    with ThreadPoolExecutor(1) as beside:  # The model loads while the input is looked over.
-        loading = beside.submit(Classifier.load, model, device, threads=1)
-        return run_job(job, lambda: in_process(loading.result(), jobs or cpu_allowance()))
+    beside = ThreadPoolExecutor(1)  # The model loads while the input is looked over.
+    loading = beside.submit(Classifier.load, model, device, threads=1)
+    beside.shutdown(wait=False)
+    return run_job(job, lambda: in_process(loading.result(), jobs or min(cpu_allowance(), _MOST_PROCESSES)))
 
 
 def _on_a_server(job: "Job", url: str, retry_for: float, jobs: int | None) -> "Tally":

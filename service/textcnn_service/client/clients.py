@@ -11,7 +11,7 @@ import httpx2
 from textcnn_model.prediction import Prediction
 from textcnn_service.client.dialogue import Dialogue, Exchange, Outcome, Reply, ServedModel, split
 from textcnn_service.client.errors import ClientError
-from textcnn_service.ordered import map_in_order
+from textcnn_service.ordered import map_on_threads
 from textcnn_service.server.schemas import BulkReply
 
 
@@ -55,7 +55,7 @@ class Client(_Settings):
         """Runs of predictions, in order, each with the version that made it. `texts` is read only as it is needed."""
         requests = split(texts, self._run(self._dialogue.limits()))
         threads = 1 if isinstance(texts, list) and len(texts) == 1 else self._concurrency
-        return map_in_order(lambda batch: self._run(self._dialogue.predict(batch, top_k, explain)), requests, threads)
+        return map_on_threads(lambda batch: self._run(self._dialogue.predict(batch, top_k, explain)), requests, threads)
 
     def describe(self) -> ServedModel:
         """The model's name, version, labels and limits, as they are now."""

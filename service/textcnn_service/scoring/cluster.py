@@ -69,7 +69,7 @@ def run_on_ray(job: Job, classifier: Classifier, actors: int | None) -> Tally:
 class _Scorer:
     def __init__(self, job: Job, classifier: Classifier) -> None:
         self._job = job
-        self.added = AddedColumns(in_process(classifier, threads=1), job.wishes, more=_ORIGIN)
+        self.added = AddedColumns(in_process(classifier, jobs=1), job.wishes, more=_ORIGIN)
 
     def open(self, source: Path) -> tuple[ParquetInput, Parquet]:
         with naming_the_file(source):

@@ -2,10 +2,9 @@
 
 import gc
 import logging
-import os
 import sys
 import tempfile
-import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -17,10 +16,11 @@ from typing import Never
 from tqdm import tqdm
 
 from textcnn_model.data.layout import Layout
-from textcnn_service.ordered import map_in_order
+from textcnn_service.ordered import map_on_threads
 from textcnn_service.scoring import sources
 from textcnn_service.scoring.columns import AddedColumns, Tally, Wishes
 from textcnn_service.scoring.errors import ScorerAwayError, ScoringError
+from textcnn_service.scoring.forks import map_on_forks
 from textcnn_service.scoring.inputs import Chunk, Input, ParquetInput, open_input
 from textcnn_service.scoring.outputs import output_kind
 from textcnn_service.scoring.scorers import Scorer
@@ -28,8 +28,6 @@ from textcnn_service.scoring.workspace import Progress, Workspace, workspace_for
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_SAVES = 1
-_SWITCH_SECONDS = 0.0005
 _LINE_BY_LINE = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
 
 
@@ -73,10 +71,12 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
             columns, tally = added.for_chunk(chunk)
             return output.render(chunk, columns), tally
 
-        _tune_interpreter(scorer.threads)
+        gc.freeze()
+        gc.set_threshold(100_000)  # Rows hold no cycles, and looking for them would cost a tenth of the time.
+        spread = map_on_forks if scorer.may_fork and scorer.jobs > 1 else map_on_threads
         chunks = islice(chain.from_iterable(each.chunks() for each in inputs), progress.chunks, None)
         try:
-            with closing(map_in_order(score, chunks, scorer.threads)) as rendered:
+            with closing(spread(score, chunks, scorer.jobs)) as rendered:
                 _append(output.start(), _shown(rendered, progress, inputs), workspace, progress)
         except ScorerAwayError as error:
             raise ScoringError(
@@ -91,43 +91,25 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
         return progress.tally
 
 
-def _tune_interpreter(threads: int) -> None:
-    gc.freeze()
-    gc.set_threshold(100_000)  # Rows hold no cycles, and looking for them would cost a tenth of the time.
-    if threads > 1:  # A call to the graph takes under 1 ms, and by default its thread then waits 5 ms to make the next.
-        sys.setswitchinterval(_SWITCH_SECONDS)
-
-
 def _append(start: bytes, rendered: Iterable[tuple[bytes, Tally]], workspace: Workspace, progress: Progress) -> None:
     if progress.chunks:
         logger.info("Resuming after row %s", f"{progress.tally.rows:,}")
-    with workspace.work.open("ab", buffering=0) as file:
+    with workspace.work.open("ab") as file:
 
-        def write(content: bytes) -> int:
-            view = memoryview(content)
-            while view:
-                view = view[file.write(view) :]
-            return len(content)
-
-        def save() -> float:
-            os.fsync(file.fileno())
-            workspace.save(progress)
-            return time.monotonic()
+        def write(content: bytes) -> None:
+            file.write(content)
+            file.flush()
+            progress.size += len(content)
+            progress.checksum = zlib.crc32(content, progress.checksum)
 
         file.truncate(progress.size)
-        progress.size = progress.size or write(start)
-        saved_at = save()
-        try:
-            for content, tally in rendered:
-                progress.size += write(content)
-                progress.chunks += 1
-                progress.tally.add(tally)
-                if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
-                    saved_at = save()
-        except Exception:  # Not Ctrl-C, which may have come between two of those counts.
-            save()
-            raise
-        save()
+        if not progress.size:
+            write(start)
+        for content, tally in rendered:
+            write(content)
+            progress.chunks += 1
+            progress.tally.add(tally)
+            workspace.save(progress)
 
 
 def _shown(

@@ -1,5 +1,6 @@
 """Where predictions come from: a model in this process, or a server."""
 
+import sys
 from collections.abc import Callable
 from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,18 +22,20 @@ class Scorer(NamedTuple):
     version: str
     labels: list[str]
     multi_label: bool
-    threads: int  # How many calls to `score` are worth making at once.
+    jobs: int  # How many calls to `score` are worth making at once.
     score: Callable[[list[str], int | None], Scores]  # Given texts and top_k.
+    may_fork: bool = False
 
 
-def in_process(classifier: "Classifier", threads: int) -> Scorer:
+def in_process(classifier: "Classifier", jobs: int) -> Scorer:
     def score(texts: list[str], top_k: int | None) -> Scores:
         return Scores(classifier.predict(texts, top_k), [classifier.version] * len(texts))
 
-    return Scorer(classifier.version, classifier.labels, classifier.config.multi_label, threads, score)
+    may_fork = sys.platform == "linux" and classifier.provider == "CPUExecutionProvider"
+    return Scorer(classifier.version, classifier.labels, classifier.config.multi_label, jobs, score, may_fork)
 
 
-def over_http(client: "Client", threads: int) -> Scorer:
+def over_http(client: "Client", jobs: int) -> Scorer:
     from textcnn_service.client import UnavailableError  # A job in process is spared the import.
 
     def score(texts: list[str], top_k: int | None) -> Scores:
@@ -46,4 +49,4 @@ def over_http(client: "Client", threads: int) -> Scorer:
         return scores
 
     model = client.describe()
-    return Scorer(model.version, model.labels, model.label_thresholds is not None, threads, score)
+    return Scorer(model.version, model.labels, model.label_thresholds is not None, jobs, score)

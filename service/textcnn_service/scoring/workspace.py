@@ -4,6 +4,7 @@ import fcntl
 import logging
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,10 +20,11 @@ _PROGRESS_FILE = "progress.json"
 
 
 class Progress(msgspec.Struct):
-    """What is safely on disk."""
+    """How much of the work is whole. It is checked rather than synced, as waiting for the disk would idle the cores."""
 
     job: dict[str, str]  # Everything that the output depends on, by a name for the user.
     size: int = 0
+    checksum: int = 0  # CRC-32
     chunks: int = 0
     tally: Tally = msgspec.field(default_factory=Tally)
     publishing: tuple[int, int] | None = None  # The finished file's size and time, once it is about to be renamed.
@@ -43,7 +45,7 @@ class Workspace:
         saved = self._saved
         if saved is not None:
             changed = [name for name in job if name not in may_differ and saved.job.get(name) != job[name]]
-            if not changed and self.work.exists() and (self.work.is_dir() or self.work.stat().st_size >= saved.size):
+            if not changed and self._is_intact(saved):
                 return saved
             if changed:
                 logger.warning("Starting afresh, as the %s changed since the unfinished run", " and ".join(changed))
@@ -53,10 +55,7 @@ class Workspace:
         return progress
 
     def save(self, progress: Progress) -> None:
-        with (incoming := self.folder / "incoming.json").open("wb") as file:
-            file.write(msgspec.json.encode(progress))
-            file.flush()
-            os.fsync(file.fileno())
+        (incoming := self.folder / "incoming.json").write_bytes(msgspec.json.encode(progress))
         incoming.replace(self.folder / _PROGRESS_FILE)
 
     def publish(self, finished: Path, progress: Progress) -> None:
@@ -70,6 +69,15 @@ class Workspace:
             shutil.copymode(self.out, finished)
         finished.replace(self.out)
         shutil.rmtree(self.folder)
+
+    def _is_intact(self, saved: Progress) -> bool:
+        if not self.work.is_file():
+            return self.work.is_dir()
+        checksum, left = 0, saved.size
+        with self.work.open("rb") as file:
+            while left and (block := file.read(min(left, 2**20))):
+                checksum, left = zlib.crc32(block, checksum), left - len(block)
+        return not left and checksum == saved.checksum
 
     def _check_replaceable(self) -> None:
         if self.out.exists() and not (self._overwrite or self._out_is_ours):
@@ -93,6 +101,7 @@ def workspace_for(out: Path, overwrite: bool) -> Iterator[Workspace]:
             finally:
                 with suppress(OSError):
                     folder.rmdir()  # Only if there is nothing to resume.
+                fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a fork lives.
         finally:
             os.close(lock)
     except OSError as error:
