@@ -1,9 +1,10 @@
 """Map over a stream on several threads or processes, in order, without reading far ahead."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Executor, Future
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,7 +17,7 @@ def map_on_threads(
     if threads == 1:
         yield from map(work, items)
     else:
-        yield from map_in_order(ThreadPoolExecutor(threads), threads, work, items)
+        yield from map_in_order(_Daemons(threads), threads, work, items)
 
 
 def map_in_order(
@@ -31,4 +32,27 @@ def map_in_order(
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future in pending:
+            future.cancel()
+        pool.shutdown(wait=False)
+
+
+class _Daemons(Executor):
+    """Python waits for a `ThreadPoolExecutor` at exit, so one stalled request would hold up Ctrl-C."""
+
+    def __init__(self, size: int) -> None:
+        self._turns = threading.Semaphore(size)
+
+    def submit(self, work: Callable[..., Result], /, *arguments: Any, **_: Any) -> Future[Result]:
+        future: Future[Result] = Future()
+
+        def run() -> None:
+            with self._turns:
+                if future.set_running_or_notify_cancel():
+                    try:
+                        future.set_result(work(*arguments))
+                    except Exception as error:
+                        future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return future

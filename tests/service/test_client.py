@@ -45,6 +45,7 @@ def test_any_number_of_texts_gets_what_the_classifier_gives(predict, server, cla
         *([list(each.probabilities.values()) for each in side] for side in (remote, local)), atol=1e-6
     )
     assert predict(server.base_url, []) == []
+    assert predict(server.base_url, np.array(["refund"]), np.int64(1))[0].label == "billing"
     assert predict(server.base_url, ["refund"], None, True)[0].explanation.phrases[0].text == "refund"
 
 
@@ -98,6 +99,7 @@ def test_passing_failures_are_retried_no_sooner_than_asked(predict, server):
 
     def flaky(request):
         if request.method == "POST":
+            assert request.headers["x-team"] == "a"
             times.append(time.monotonic())
             if failures and isinstance(failure := failures.pop(0), Exception):
                 raise failure
@@ -107,7 +109,10 @@ def test_passing_failures_are_retried_no_sooner_than_asked(predict, server):
             200, content=server.request(request.method, request.url.path, content=request.content).content
         )
 
-    assert predict(server.base_url, ["refund"], transport=httpx2.MockTransport(flaky))[0].label == "billing"
+    assert (
+        predict(server.base_url, ["refund"], transport=httpx2.MockTransport(flaky), headers={"x-team": "a"})[0].label
+        == "billing"
+    )
     assert (len(times), times[1] - times[0] >= 1) == (4, True)
 
 

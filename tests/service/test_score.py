@@ -13,6 +13,7 @@ import termios
 from contextlib import suppress
 
 import openpyxl
+import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -153,6 +154,38 @@ def test_parquet_keeps_its_types(score, tmp_path):
     assert list(theirs(score({"in.parquet": None}, "out.csv"))[0].values()) == as_csv
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("in.csv", "id,text,channel,field\n1,a,email,topic\n2,b,chat,x\n   \n", ["a", "b"]),
+        ("in.csv", ",text\n0,a\n1,b\n", ["a", "b"]),
+        ("in.csv", "text\n" + "a\n" * 300 + 'b\tc\n""\n', [*"a" * 300, "b\tc", ""]),
+        ("in.txt", "Email, phone or post\nlate, again\nrefund\n", ["Email, phone or post", "late, again", "refund"]),
+        ("in.jsonl", '{"text": null, "items": [{"text": "a"}, {"text": "b"}]}', [None]),
+    ],
+    ids=["cells like names", "pandas index", "one column", "lines with commas", "one nested row"],
+)
+def test_a_file_with_no_labels_keeps_its_rows(score, name, content, texts):
+    assert [row["text"] for row in score({name: content})] == texts
+
+
+def test_what_pandas_and_spark_write_survives(score, tmp_path):
+    (tmp_path / "set").mkdir()
+    for part in range(3):
+        columns = {"kind": pandas.Categorical([f"{part} {row}" for row in range(100)]), "text": "a"}
+        frame = pandas.DataFrame(columns, pandas.RangeIndex(100 * part, 100 * part + 100, name="id"))
+        frame.to_parquet(tmp_path / "set" / f"{part}.parquet")
+    assert [(row["id"], row["kind"]) for row in score({"set": None}, "out.parquet")][-1] == (299, "2 99")
+    assert "overlaps the input" in score({"set": None}, "set/out.parquet")
+    forever = pa.table({"text": ["a"], "until": [datetime.datetime(9999, 12, 31)]})
+    pq.write_table(forever, tmp_path / "spark.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert score({"spark.parquet": None})[0]["until"] == "9999-12-31T00:00:00"
+    pq.write_table(
+        pa.table({"text": ["a"], "at": pa.array([[1000]], pa.list_(pa.timestamp("ns")))}), tmp_path / "ns.parquet"
+    )
+    assert score({"ns.parquet": None}, "ns.jsonl")[0]["at"] == ["1970-01-01T00:00:00.000001"]
+
+
 def test_a_workbook_keeps_its_types(score, tmp_path):
     book = openpyxl.Workbook()
     for row in (["Report"], ["n", "Message", "when"], [1, "refund", datetime.datetime(2026, 1, 2)], [2.5, None, None]):
@@ -187,7 +220,11 @@ def test_a_file_with_no_rows_gives_one_with_none(score, out, content):
     assert score({"in.csv": content}, out) == []
 
 
-@pytest.mark.parametrize("piped", [b"id,text\n1,refund\n", b'{"text": "refund"}\n', b"refund"])
+@pytest.mark.parametrize(
+    "piped",
+    [b"id,text\n1,refund\n", b'{"text": "refund"}\n', b"refund", gzip.compress(b'[ {"text": "refund"} ]')],
+    ids=range(4),
+)
 def test_standard_input(bundle, tmp_path, piped):
     result = textcnn("score", "-", "--model", bundle, "--out", tmp_path / "out.csv", input=piped)
     assert [row["predicted_label"] for row in rows_of(tmp_path / "out.csv")] == ["billing"], result.stderr

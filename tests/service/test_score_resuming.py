@@ -134,6 +134,17 @@ def test_a_second_job_and_an_input_that_grows_are_both_refused(bundle, big, tmp_
     assert not out.exists()
 
 
+def test_ctrl_c_does_not_wait_for_a_stalled_server(bundle, big, tmp_path):
+    with serving(bundle) as server, paused_part_way(big, "--url", server.base_url, out=tmp_path / "out.csv") as process:
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            process.send_signal(signal.SIGINT)
+            process.send_signal(signal.SIGCONT)
+            assert process.communicate(timeout=30)[1].split() == ["Aborted!"]
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+
+
 def test_a_remote_job_rides_out_a_restart(bundle, big, tmp_path, port):
     out = tmp_path / "out.jsonl"
     with serving(bundle, f"--port={port}") as first, paused_part_way(big, "--url", first.base_url, out=out) as process:

@@ -14,6 +14,7 @@ from textcnn_model.data.table import Row, Table
 from textcnn_model.errors import DataError
 
 _DELIMITERS = "\t;|,"  # In order of preference: it is commas that texts hold most often.
+_NO_DELIMITER = "\x1f"
 _SAMPLE_LINES = 200
 
 csv.field_size_limit(2**31 - 1)  # The default refuses a cell over 128 KB.
@@ -23,6 +24,8 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     sample = list(islice(read_lines(path, layout.encoding), _SAMPLE_LINES))
     delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(sample, candidate, layout))
     quoted = delimiter != "\t" or _tabs_are_quoted(path, layout)
+    if layout.verbatim and all(len(row.cells) < 2 for row in _rows(sample, delimiter, quoted=quoted, strict=False)):
+        delimiter = _NO_DELIMITER  # One column, so a tab further down is part of a text.
     skip_spaces = not layout.verbatim or _is_spaced_out(sample, delimiter, quoted)
     rows = _rows(read_lines(path, layout.encoding), delimiter, quoted=quoted, skip_spaces=skip_spaces)
     return table_from_grid(rows, layout, delimited=True)

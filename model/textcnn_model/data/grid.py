@@ -17,15 +17,14 @@ _MOST_TITLE_ROWS = 10
 def table_from_grid(rows: Iterator[Row], layout: Layout, *, delimited: bool) -> Table:
     """In a `delimited` file, unlike a sheet, an extra cell may be the rest of a text."""
     rows = dropwhile(is_blank, rows)
-    # An empty line is never a row. A line of empty cells is one, though there is nothing to learn from it.
-    start_of_file, rows = peek(row for row in rows if (row.cells if layout.verbatim else not is_blank(row)))
+    start_of_file, rows = peek(row for row in rows if _is_a_row(row, layout))
     sample = [row for row in start_of_file if not is_blank(row)]
     if not sample:
         raise EmptyFileError("the file is empty")
     start = find_header(sample, layout)
     has_header = start is not None
     if start is None:
-        start = _skip_titles(sample)
+        start = _skip_titles(sample, layout)
         has_header = _has_header(sample[start:], layout)
     rows = dropwhile(lambda row: row is not sample[start], rows)
     for title in sample[:start]:
@@ -41,6 +40,11 @@ def table_from_grid(rows: Iterator[Row], layout: Layout, *, delimited: bool) -> 
     return Table(columns, _fit(rows, len(columns), delimited, layout))
 
 
+def _is_a_row(row: Row, layout: Layout) -> bool:
+    """A blank line never is. A line of empty cells is, though there is nothing to learn from it."""
+    return (layout.verbatim and (len(row.cells) > 1 or row.cells == [""])) or not is_blank(row)
+
+
 def is_blank(row: Row) -> bool:
     return not any(as_string(cell).strip() for cell in row.cells)
 
@@ -51,19 +55,26 @@ def find_header(sample: Sequence[Row], layout: Layout) -> int | None:
         return None
     candidates = [_strings(row) for row in sample[: _MOST_TITLE_ROWS + 1]]
     named = [(TEXT.matches(each, layout.text_column), LABEL.matches(each, layout.label_column)) for each in candidates]
-    for index, (texts, labels) in enumerate(named):
-        if texts and labels:
-            return index
     # One name alone could be data, as in a file with no header whose first text or label is "question".
-    first = _skip_titles(sample)
+    first = _skip_titles(sample, layout)
     is_data = any(_recurs(sample[first:], column) for column in range(len(candidates[first])))
     by_name = any(column and not column.isdecimal() for column in (layout.text_column, layout.label_column))
-    return first if any(named[first]) and (by_name or not is_data) else None
+    names_one = any(named[first]) and (by_name or not is_data)
+    both = next((index for index, (texts, labels) in enumerate(named) if texts and labels), None)
+    if both is None:
+        return first if names_one else None
+    # Below a header with no label column, cells such as "email" and "topic" are data.
+    by_chance = both > first and names_one and named[first][0] and TEXT.name not in map(str.casefold, candidates[both])
+    return first if by_chance and len(_filled(sample[first])) + 1 >= len(_filled(sample[both])) else both
 
 
-def _skip_titles(sample: Sequence[Row]) -> int:
+def _skip_titles(sample: Sequence[Row], layout: Layout) -> int:
     """The index of the first row with more than one cell filled, if one comes soon."""
-    return next((index for index, row in enumerate(sample[:_MOST_TITLE_ROWS]) if len(_filled(row)) > 1), 0)
+    for index, row in enumerate(sample[:_MOST_TITLE_ROWS]):
+        # pandas heads a lone column of texts with a blank for its index.
+        if len(_filled(row)) > 1 or any(TEXT.matches(_strings(row), layout.text_column)):
+            return index
+    return 0
 
 
 def _has_header(sample: Sequence[Row], layout: Layout) -> bool:

@@ -10,6 +10,8 @@ from textcnn_model.data.lines import open_bytes
 from textcnn_model.data.table import Row, Table
 from textcnn_model.errors import DataError, one_line
 
+_SPARK_TIMES = {"coerce_int96_timestamp_unit": "us"}  # As nanoseconds, its year 9999 wraps round to 1816.
+
 
 def read_parquet(path: Path, _: Layout) -> Table:
     rows = _names_then_rows(path)
@@ -22,7 +24,7 @@ def open_parquet(path: Path) -> Iterator[Any]:
 
     try:
         with open_bytes(path) as stream:  # Buffered, so that a huge row group is not read whole.
-            yield pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+            yield pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False, **_SPARK_TIMES)
     except pyarrow.ArrowException as error:
         raise DataError(f"this is not a whole Parquet file ({one_line(error)})") from error
 

@@ -11,6 +11,7 @@ from textcnn_model.data.lines import read_lines
 from textcnn_model.data.table import Row, Table, peek
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+_LEAST_FULL_SHARE = 0.7
 
 
 def read_plain(path: Path, layout: Layout) -> Table:
@@ -27,6 +28,9 @@ def read_plain(path: Path, layout: Layout) -> Table:
     rows_of_cells = [re.split("[,;|]", line.replace('"', "")) for line in filled]
     header = find_header([Row(0, cells) for cells in rows_of_cells], layout)
     has_tabs = 2 * sum("\t" in line for line in filled) > len(filled)
+    if header is not None:  # A text may begin "Email, phone and ...", but then few others have that many cells.
+        full = [len(cells) >= len(rows_of_cells[header]) for cells in rows_of_cells[header:]]
+        header = header if sum(full) >= _LEAST_FULL_SHARE * len(full) else None
     if not filled or header is not None or has_tabs or layout.label_column:
         return read_delimited(path, layout)
     return Table([TEXT.name], (Row(number, [line]) for number, line in numbered))

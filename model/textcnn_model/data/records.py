@@ -11,7 +11,7 @@ import msgspec
 
 from textcnn_model.data.columns import TEXT
 from textcnn_model.data.layout import Layout
-from textcnn_model.data.lines import read_lines
+from textcnn_model.data.lines import plain_name, read_lines
 from textcnn_model.data.table import Place, Row, Table, describe, peek
 from textcnn_model.errors import DataError, EmptyFileError
 
@@ -38,16 +38,16 @@ def read_records(path: Path, layout: Layout) -> Iterator[Record]:
     filled = [line.strip() for line in sample if line.strip()]
     if not filled:
         raise EmptyFileError("the file is empty")
-    if _has_a_record_a_line(filled, layout):
+    if _has_a_record_a_line(filled, layout, named_as_lines=plain_name(path).suffix.lower() != ".json"):
         return _line_records(lines, layout.verbatim)
     return _document_records("".join(read_lines(path, layout.encoding)), layout.verbatim)
 
 
-def _has_a_record_a_line(lines: list[str], layout: Layout) -> bool:
+def _has_a_record_a_line(lines: list[str], layout: Layout, named_as_lines: bool) -> bool:
     if len(lines) == 1:  # It may be a row, or hold all the rows.
         [record] = _line_records(lines, verbatim=True)
-        texts = [key for key, value in record.fields.items() if isinstance(value, str)]
-        return (layout.text_column or TEXT.name).casefold() in map(str.casefold, texts)
+        plain = [key for key, value in record.fields.items() if not isinstance(value, list | dict)]
+        return bool(TEXT.matches(plain, layout.text_column if named_as_lines else layout.text_column or TEXT.name))
     whole = sum(line.startswith("{") and line.endswith("}") for line in lines)
     return 2 * whole > len(lines) or not (lines[0].startswith("[") or lines[0].endswith(("{", "[", ",")))
 
@@ -69,7 +69,7 @@ def _awkward_record(number: int, line: str, verbatim: bool) -> Record:
         problem = f"line {number} is not a JSON object on one line ({error})"
         if not verbatim:
             raise DataError(problem) from error
-        return Record(number, {}, None, f"{problem}: {line[:200]}".encode(errors="replace").decode())
+        return Record(number, {}, None, f"{problem}: {line}".encode(errors="replace").decode())
 
 
 def _checked(record: Record) -> Record:

@@ -32,20 +32,19 @@ class _Settings:
         `timeout` is the seconds that an attempt may stall, and `retry_for` those spent on trying a request again.
         `concurrency` requests are kept in flight. Other options, such as `verify` and `transport`, go to httpx2.
         """
-        self._dialogue = Dialogue(url, model, api_key, timeout, retry_for)
-        self._concurrency = concurrency
-        self._connect(http_options)
+        self._dialogue = Dialogue(self._connect(http_options), url, model, api_key, timeout, retry_for)
+        self._concurrency = max(concurrency, 1)
 
-    def _connect(self, options: dict[str, Any]) -> None:
+    def _connect(self, options: dict[str, Any]) -> httpx2.Client | httpx2.AsyncClient:
         raise NotImplementedError
 
 
 class Client(_Settings):
     """A server's model, called as a `Classifier` is. Safe to share between threads."""
 
-    def _connect(self, options: dict[str, Any]) -> None:
-        self._http = httpx2.Client(**options)
-        self._closed = threading.Event()
+    def _connect(self, options: dict[str, Any]) -> httpx2.Client:
+        self._http, self._closed = httpx2.Client(**options), threading.Event()
+        return self._http
 
     def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
         """A prediction for each text, however many there are."""
@@ -92,8 +91,9 @@ class Client(_Settings):
 class AsyncClient(_Settings):
     """`Client`, for asyncio."""
 
-    def _connect(self, options: dict[str, Any]) -> None:
+    def _connect(self, options: dict[str, Any]) -> httpx2.AsyncClient:
         self._http = httpx2.AsyncClient(**options)
+        return self._http
 
     async def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
         return [each async for batch in self.batches(texts, top_k, explain) for each in batch.predictions]

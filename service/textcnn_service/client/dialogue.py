@@ -10,6 +10,9 @@ import random
 import re
 import time
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 from urllib.parse import quote, unquote
@@ -49,7 +52,15 @@ class _ServedModels(msgspec.Struct):
 
 
 class Dialogue:
-    def __init__(self, url: str, model: str | None, api_key: str | None, timeout: float, retry_for: float) -> None:
+    def __init__(
+        self,
+        http: httpx2.Client | httpx2.AsyncClient,
+        url: str,
+        model: str | None,
+        api_key: str | None,
+        timeout: float,
+        retry_for: float,
+    ) -> None:
         try:
             address = httpx2.URL(url if "://" in url else f"http://{url}")
         except httpx2.InvalidURL as error:
@@ -59,12 +70,12 @@ class Dialogue:
             raise InvalidInputError("the server's address should be like http://localhost:8000")
         self._base = f"{address.scheme}://{address.netloc.decode()}{route['base']}"  # Less any password.
         self._name = model or (route["name"] and unquote(route["name"]))
-        self._headers = {b"content-type": b"application/json"}
+        headers = {b"content-type": b"application/json"}
         if key := (api_key or address.password or os.environ.get("TEXTCNN_API_KEY", "")).strip():
             if not key.isprintable():
                 raise InvalidInputError("the API key has a line break or a control character in it")
-            self._headers[b"authorization"] = f"Bearer {key}".encode()
-        self._timeout = {"timeout": httpx2.Timeout(timeout, pool=None).as_dict()}
+            headers[b"authorization"] = f"Bearer {key}".encode()
+        self._build = partial(http.build_request, headers=headers, timeout=httpx2.Timeout(timeout, pool=None))
         self._retry_for = retry_for
         self._model: ServedModel | None = None
 
@@ -83,17 +94,18 @@ class Dialogue:
         if top_k is not None and top_k < 1:
             raise InvalidInputError(f"top_k must be at least 1, not {top_k}")
         try:
-            body = msgspec.json.encode(PredictRequest(texts=texts, top_k=top_k, explain=explain))
+            body = msgspec.json.encode(PredictRequest(texts=texts, top_k=top_k and int(top_k), explain=bool(explain)))
         except UnicodeEncodeError as error:
             raise InvalidInputError("a text is not valid Unicode (it has a lone surrogate)") from error
-        return (yield from self._ask("POST", f"/models/{quote(str(self._name), safe='')}/predict", body, BulkReply))
+        reply = yield from self._ask("POST", f"/models/{quote(str(self._name), safe='')}/predict", body, BulkReply)
+        if len(reply.predictions) != len(texts):
+            raise RefusedError(f"{self._base} gave {len(reply.predictions)} predictions for {len(texts)} texts")
+        return reply
 
     def _ask(self, method: str, path: str, body: bytes, expected: type[Reply]) -> Exchange[Reply]:
         pause, give_up_at = _FIRST_PAUSE_SECONDS, None
         while True:
-            outcome = yield httpx2.Request(
-                method, self._base + path, content=body, headers=self._headers, extensions=self._timeout
-            )
+            outcome = yield self._build(method, self._base + path, content=body)
             assert outcome is not None
             if isinstance(outcome, httpx2.Response) and outcome.is_success:
                 return self._decoded(outcome, expected)
@@ -104,10 +116,13 @@ class Dialogue:
                 give_up_at = time.monotonic() + self._retry_for
                 if status != HTTPStatus.TOO_MANY_REQUESTS:
                     logger.info("%s failed (%s); trying again for %g s", self._base, cause, self._retry_for)
-            if (time_left := give_up_at - time.monotonic()) <= 0:
-                raise UnavailableError(f"{self._base} was unavailable for {self._retry_for:g} s: {cause}", status)
+            asked_to_wait, time_left = _retry_after(outcome), give_up_at - time.monotonic()
+            if time_left <= asked_to_wait:
+                raise UnavailableError(
+                    f"{self._base} is unavailable for {self._retry_for:g} s or more: {cause}", status
+                )
             # At random, so that callers who failed together do not return together.
-            yield min(_retry_after(outcome) + random.uniform(pause / 2, pause), time_left)
+            yield min(asked_to_wait + random.uniform(pause / 2, pause), time_left)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def _decoded(self, response: httpx2.Response, expected: type[Reply]) -> Reply:
@@ -134,7 +149,7 @@ def split(texts: Iterable[str], limits: Limits) -> Iterator[list[str]]:
         if batch and (len(batch) == most_texts or characters > most_characters):
             yield batch
             batch, characters = [], len(text)
-        batch.append(text)
+        batch.append(str(text))  # NumPy's strings are a subclass.
     if batch:
         yield batch
 
@@ -149,6 +164,9 @@ def _cause_of(outcome: httpx2.Response | httpx2.RequestError) -> tuple[str, int 
     return f"{message} (HTTP {outcome.status_code})", outcome.status_code
 
 
-def _retry_after(outcome: Outcome) -> int:
-    seconds = outcome.headers.get("retry-after", "") if isinstance(outcome, httpx2.Response) else ""
-    return int(seconds) if seconds.isdecimal() else 0
+def _retry_after(outcome: Outcome) -> float:
+    """In seconds. The header gives those, or a date."""
+    asked = outcome.headers.get("retry-after", "") if isinstance(outcome, httpx2.Response) else ""
+    with suppress(ValueError):
+        return int(asked) if asked.isdecimal() else max(parsedate_to_datetime(asked).timestamp() - time.time(), 0)
+    return 0

@@ -42,7 +42,7 @@ class _Piece(NamedTuple):
 
 
 def run_on_ray(job: Job, classifier: Classifier, actors: int | None) -> Tally:
-    found = sources.find_sources(job.files)
+    found = sources.find_sources(job.files, job.out)
     _check(job, found)
     with workspace_for(job.out, job.overwrite) as workspace:
         stamps = [sources.stamp(each.path) for each in found]
@@ -152,8 +152,7 @@ def _check(job: Job, found: Sequence[sources.Source]) -> None:
     for source in found:
         if source.path.suffix.lower() != ".parquet":
             raise ScoringError(f"--engine ray reads Parquet files, or folders of them, and {source.path} is neither")
-    for path in map(Path.resolve, job.files):
-        if path.is_relative_to(out) or out.is_relative_to(path):
+        if source.path.resolve().is_relative_to(out):
             raise ScoringError(f"{job.out} overlaps the input; name a folder elsewhere")
     if out.exists():
         files = [each for each in out.rglob("*") if not each.is_dir()]

@@ -70,7 +70,8 @@ class AddedColumns:
 
     def for_chunk(self, chunk: Chunk, more: Iterable[list[Any]] = ()) -> tuple[Added, Tally]:
         texts, problems = texts_of(chunk)
-        predictions, versions = self._scorer.score(texts, None if self._wishes.probabilities else self._top_k or 1)
+        probabilities_needed = None if self._wishes.probabilities else max(self._top_k, 1)  # None is all of them.
+        predictions, versions = self._scorer.score(texts, probabilities_needed)
         tally = Tally(len(chunk), len(problems), versions=Counter(versions))
         self._check_model(tally.versions, predictions)
         abstained = [each.abstained for each in predictions]

@@ -58,7 +58,7 @@ class Input(Protocol):
     def chunks(self) -> Iterator[Chunk]: ...
 
 
-def open_input(path: Path, layout: Layout, partitions: dict[str, str] | None = None) -> Input:
+def open_input(path: Path, layout: Layout, partitions: dict[str, str | None] | None = None) -> Input:
     layout = replace(layout, verbatim=True)
     with naming_the_file(path):
         reader = reader_for(path)
@@ -75,23 +75,32 @@ def open_input(path: Path, layout: Layout, partitions: dict[str, str] | None = N
 class ParquetInput:
     """`partitions` are the columns that a data set keeps in its folders' names."""
 
-    def __init__(self, path: Path, layout: Layout, partitions: dict[str, str]) -> None:
+    def __init__(self, path: Path, layout: Layout, partitions: dict[str, str | None]) -> None:
         self.path = path
         with open_parquet(path) as file:
             self._schema = file.schema_arrow
             groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
         self._text = TEXT.find(self._schema.names, layout.text_column)
         self._partitions = {name: value for name, value in partitions.items() if name not in self._schema.names}
+        # pandas keeps an index that counts evenly in the metadata alone.
+        indices = (self._schema.pandas_metadata or {}).get("index_columns", [])
+        self._counters = {
+            str(each["name"] or "index"): range(each["start"], each["stop"], each["step"])
+            for each in indices
+            if isinstance(each, dict) and (each["name"] or (each["start"], each["step"]) != (0, 1))
+            if len(range(each["start"], each["stop"], each["step"])) == sum(group.num_rows for group in groups)
+        }
         self._group_rows = [group.num_rows for group in groups]
         self.rows = sum(self._group_rows)
         row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
         self._rows_per_chunk = max(1, min(_MOST_ROWS, _BYTES_PER_CHUNK // (row_bytes + 1)))
 
     def header(self) -> dict[str, str]:
-        return _unique([*self._schema.names, *self._partitions])
+        return _unique([*self._schema.names, *self._counters, *self._partitions])
 
     def schema(self, typed: bool) -> pa.Schema:
-        return self._completed(self._schema.empty_table()).schema.with_metadata(self._schema.metadata or {})
+        metadata = {} if self._counters else self._schema.metadata or {}
+        return self._completed(self._schema.empty_table(), 0).schema.with_metadata(metadata)
 
     def chunks(self, rows: range | None = None) -> Iterator[Chunk]:
         rows = range(self.rows) if rows is None else rows
@@ -102,14 +111,17 @@ class ParquetInput:
                 if start < rows.stop and rows.start < end:
                     for batch in file.iter_batches(self._rows_per_chunk, [group], use_threads=False):
                         wanted = batch[max(rows.start - start, 0) : max(rows.stop - start, 0)]
-                        start += len(batch)
                         if len(wanted):
-                            yield Chunk(python_values(wanted[self._text]), self._completed(pa.table(wanted)))
+                            table = self._completed(pa.table(wanted), first_row=max(start, rows.start))
+                            yield Chunk(python_values(wanted[self._text]), table)
+                        start += len(batch)
                 start = end
 
-    def _completed(self, table: pa.Table) -> pa.Table:
+    def _completed(self, table: pa.Table, first_row: int) -> pa.Table:
+        for name, numbers in self._counters.items():
+            table = table.append_column(name, pa.array(numbers[first_row : first_row + len(table)], pa.int64()))
         for name, value in self._partitions.items():
-            table = table.append_column(name, pa.repeat(value, len(table)))
+            table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
         return table.rename_columns(list(self.header()))
 
 
@@ -122,7 +134,7 @@ class _GridInput:
     def header(self) -> dict[str, str]:
         return self._header
 
-    def _runs(self) -> Iterator[tuple[list[Row], dict[int, str]]]:
+    def _rows_and_problems(self) -> Iterator[tuple[list[Row], dict[int, str]]]:
         with open_table(self.path, self._layout) as table:
             for rows in _runs(table.rows, lambda row: row.cells[self._text]):
                 yield rows, {index: row.problem for index, row in enumerate(rows) if row.problem}
@@ -133,7 +145,7 @@ class _TextInput(_GridInput):
         return pa.schema((name, pa.string()) for name in self._header)
 
     def chunks(self) -> Iterator[Chunk]:
-        for rows, problems in self._runs():
+        for rows, problems in self._rows_and_problems():
             columns = list(zip(*(row.cells for row in rows), strict=True))
             yield Chunk(columns[self._text], pa.table(list(map(_strings, columns)), list(self._header)), [], problems)
 
@@ -143,7 +155,7 @@ class _WorkbookInput(_GridInput):
         return _scan(self.chunks() if typed else (), self._header, typed)
 
     def chunks(self) -> Iterator[Chunk]:
-        for rows, problems in self._runs():
+        for rows, problems in self._rows_and_problems():
             records = [Record(row.place, dict(zip(self._header, row.cells, strict=True))) for row in rows]
             texts = ["" if row.cells[self._text] is None else row.cells[self._text] for row in rows]
             yield Chunk(texts, None, records, problems)

@@ -24,7 +24,7 @@ from textcnn_service.scoring.forks import map_on_forks
 from textcnn_service.scoring.inputs import Chunk, Input, ParquetInput, open_input
 from textcnn_service.scoring.outputs import output_kind
 from textcnn_service.scoring.scorers import Scorer
-from textcnn_service.scoring.workspace import Progress, Workspace, workspace_for
+from textcnn_service.scoring.workspace import SPOOL_PREFIX, Progress, Workspace, workspace_for
 
 logger = logging.getLogger(__name__)
 
@@ -54,8 +54,11 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
     kind = output_kind(job.out)
     if job.out.is_dir():
         raise ScoringError(f"{job.out} is a folder; name a file")
+    for path in job.files:
+        if not sources.is_stream(path):
+            sources.stamp(path)  # A mistyped name fails here, before any folder is made.
     with workspace_for(job.out, job.overwrite) as workspace, ExitStack() as cleanup:
-        found = sources.find_sources([_as_a_file(path, job, workspace, cleanup) for path in job.files])
+        found = sources.find_sources([_as_a_file(path, job, workspace, cleanup) for path in job.files], job.out)
         stamps = [sources.stamp(each.path) for each in found]
         inputs = [open_input(each.path, job.layout, each.partitions) for each in found]
         hashes = [f"{sources.content_hash(each.path)}{each.partitions}" for each in found]
@@ -83,7 +86,7 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
                 f"{error}; {progress.tally.rows:,} rows are kept, and the same command resumes"
             ) from error
         if stamps != [sources.stamp(each.path) for each in found]:
-            workspace.resume(identity | {"input": ""}, may_differ=set())
+            workspace.discard()
             raise ScoringError("the input changed while it was being read; run this again once it is complete")
         finished = output.finish(workspace.work)
         cleanup.close()
@@ -140,6 +143,6 @@ def _rough_rows(inputs: Sequence[Input]) -> int | None:
 def _as_a_file(path: Path, job: Job, workspace: Workspace, cleanup: ExitStack) -> Path:
     if not sources.is_stream(path):
         return path
-    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=workspace.folder)))
+    folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=SPOOL_PREFIX, dir=workspace.folder)))
     stream = sys.stdin.buffer if path == sources.STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
     return sources.spool(stream, folder / "standard input", job.stream_suffix or "".join(path.suffixes))

@@ -2,9 +2,10 @@
 
 import gzip
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -61,8 +62,7 @@ class JsonLines(Output):
         for record in records:
             if not names.isdisjoint(record.fields):
                 self._added.check_against(record.fields)
-                kept = {name: value for name, value in record.fields.items() if name not in names}
-                yield json.dumps(kept, ensure_ascii=False).encode() if record.line else to_json(kept)
+                yield _without(names, record)
             else:
                 yield record.line.encode() if record.fields and record.line else to_json(record.fields)
 
@@ -120,8 +120,8 @@ class Parquet(_Tabular):
     _typed = True
 
     def table(self, chunk: Chunk, added: Added) -> pa.Table:
-        columns = zip(self._columns(chunk, added), self.schema, strict=True)
         try:
+            columns = zip(self._columns(chunk, added), self.schema, strict=True)
             cast = [each if each.type == field.type else each.cast(field.type) for each, field in columns]
         except pa.ArrowException as error:
             raise ScoringError(f"the inputs' types do not fit one Parquet file ({error}); write .jsonl") from error
@@ -146,7 +146,7 @@ class Parquet(_Tabular):
         return finished
 
     def _field(self, name: str, schemas: list[pa.Schema]) -> pa.Field:
-        fields = [schema.field(name) for schema in schemas if name in schema.names]
+        fields = [_with_room(schema.field(name)) for schema in schemas if name in schema.names]
         if len(fields) == len(schemas) and all(field.equals(fields[0]) for field in fields):
             return fields[0]
         try:
@@ -168,6 +168,23 @@ def output_kind(path: Path) -> type[Output]:
         if path.name.lower().endswith(ending):
             return kind
     raise ScoringError(f"{path} should end in .csv, .tsv or .jsonl (with or without .gz), or .parquet")
+
+
+def _with_room(field: pa.Field) -> pa.Field:
+    """Each row group may have categories of its own, and together they can outgrow a small index."""
+    if not pa.types.is_dictionary(field.type):
+        return field
+    return field.with_type(pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered))
+
+
+def _without(names: Container[str], record: Record) -> bytes:
+    if record.line is None:
+        return to_json({name: value for name, value in record.fields.items() if name not in names})
+    try:
+        spelled = msgspec.json.decode(record.line, type=dict[str, msgspec.Raw])
+    except msgspec.DecodeError:  # It has a NaN.
+        return json.dumps({name: value for name, value in record.fields.items() if name not in names}).encode()
+    return to_json({name: value for name, value in spelled.items() if name not in names})
 
 
 def _json_lines(starts: list[bytes], columns: Added) -> bytes:

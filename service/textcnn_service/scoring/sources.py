@@ -1,6 +1,9 @@
 """Find the files that a job reads, and tell whether they are the ones that it began with."""
 
+import codecs
 import hashlib
+import logging
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,9 +12,14 @@ from urllib.parse import unquote
 
 from textcnn_model.data.formats import naming_the_file
 from textcnn_model.data.lines import open_bytes
+from textcnn_model.errors import listing
+from textcnn_service.scoring.errors import ScoringError
+
+logger = logging.getLogger(__name__)
 
 STANDARD_INPUT = Path("-")
-_SIGNATURES = {b"{": ".jsonl", b"[{": ".json", b"[\n": ".json", b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx"}
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_SIGNATURES = {rb'{\s*"': ".jsonl", rb"\[\s*[{\]]": ".json", b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx"}
 
 
 class Source(NamedTuple):
@@ -19,18 +27,30 @@ class Source(NamedTuple):
     name: Path  # Within the folder that was given, if it is part of a Parquet data set.
 
     @property
-    def partitions(self) -> dict[str, str]:
+    def partitions(self) -> dict[str, str | None]:
         """Hive's convention: folders named `column=value`."""
         pairs = (folder.partition("=") for folder in self.name.parent.parts)
-        return {unquote(column): unquote(value) for column, equals, value in pairs if equals}
+        return {
+            unquote(column): None if value == _NULL else unquote(value) for column, equals, value in pairs if equals
+        }
 
 
-def find_sources(paths: Sequence[Path]) -> list[Source]:
+def find_sources(paths: Sequence[Path], out: Path) -> list[Source]:
     """A folder of Parquet files stands for all of them."""
     sources = []
     for path in paths:
-        names = sorted(file.relative_to(path) for file in path.rglob("*.parquet") if file.is_file())
-        parts = [Source(path / name, name) for name in names if not any(part[0] in "._" for part in name.parts)]
+        if path.is_dir() and (
+            out.resolve().is_relative_to(path.resolve()) or path.resolve().is_relative_to(out.resolve())
+        ):
+            raise ScoringError(f"{out} overlaps the input, and would be read as part of it; name a place elsewhere")
+        names = [file.relative_to(path) for file in _files(path)] if path.is_dir() else []
+        names = [name for name in names if not any(part[0] in "._" for part in name.parts)]
+        parts = [Source(path / name, name) for name in names if name.suffix == ".parquet"]
+        others = [str(name) for name in names if name.suffix != ".parquet"]
+        if not parts and any(Source(path, name).partitions for name in names):
+            raise ScoringError(f"{path} is partitioned, but not Parquet; name its files, as in {path}/*/*")
+        if parts and others:
+            logger.warning("Only the .parquet files in %s are read, and not %s", path, listing(others, 3))
         sources += parts or [Source(path, Path(path.name))]
     return sources
 
@@ -44,9 +64,13 @@ def spool(stream: BinaryIO, to: Path, suffix: str | None) -> Path:
     with to.open("wb") as file:
         shutil.copyfileobj(stream, file)
     with to.open("rb") as file:
-        start = file.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
-    suffix = suffix or next((each for mark, each in _SIGNATURES.items() if start.startswith(mark)), ".txt")
-    return to.rename(to.with_name(to.name + suffix))
+        packed = ".gz" if file.read(2) == b"\x1f\x8b" else ""
+    to = to.rename(to.with_name(to.name + packed))
+    if not suffix:
+        with naming_the_file(to), open_bytes(to) as unpacked:
+            start = unpacked.read(256).removeprefix(codecs.BOM_UTF8).lstrip()
+        suffix = next((each for mark, each in _SIGNATURES.items() if re.match(mark, start)), ".txt")
+    return to.rename(to.with_name(to.stem + suffix.removesuffix(".gz") + packed))
 
 
 def content_hash(path: Path) -> str:

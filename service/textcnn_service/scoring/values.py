@@ -10,8 +10,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from textcnn_service.scoring.errors import ScoringError
+
 _EXACT_IN_A_FLOAT = 2**53
-_encoder = msgspec.json.Encoder(decimal_format="number")
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=lambda value: as_text(value))
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)
 
 
@@ -51,13 +53,17 @@ def text_column(column: pa.Array) -> pa.Array:
 
 
 def python_values(column: pa.Array) -> list[object]:
-    if getattr(column.type, "unit", None) == "ns" and not pa.types.is_duration(column.type):  # Finer than datetime.
+    finer = getattr(column.type, "unit", None) == "ns" and not pa.types.is_duration(column.type)
+    if finer or column.type == pa.date32():  # Than Python's times, or with later years than its dates.
         column = pc.replace_substring(column.cast(pa.string()), " ", "T")
     elif column.type == pa.duration("ns"):
         column = column.cast(pa.duration("us"), safe=False)
     elif column.type == pa.float32():  # Or 0.1 would become 0.10000000149011612.
         column = column.cast(pa.string()).cast(pa.float64())
-    values: list[object] = column.to_pylist()
+    try:
+        values: list[object] = column.to_pylist()
+    except (OverflowError, ValueError) as error:
+        raise ScoringError(f"a column of {column.type} cannot be written as text ({error}); write .parquet") from error
     return values
 
 
@@ -78,7 +84,8 @@ class TypeFinder:
         return pa.string() if self._kind is None or lossy or "struct<>" in str(self._kind) else self._kind
 
     def see(self, values: Sequence[object]) -> None:
-        kinds, known, self._kind = set(map(type, values)) - {type(None)}, self._kind, None
+        kinds, known = set(map(type, values)) - {type(None)}, self._kind
+        self._kind = None  # Unless these values fit.
         if known is None or (len(kinds) > 1 and kinds != {int, float}):
             return
         if int in kinds:

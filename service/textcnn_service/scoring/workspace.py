@@ -16,6 +16,7 @@ from textcnn_service.scoring.errors import ScoringError
 
 logger = logging.getLogger(__name__)
 
+SPOOL_PREFIX = "spool-"
 _PROGRESS_FILE = "progress.json"
 
 
@@ -40,6 +41,8 @@ class Workspace:
         # A job that was killed just after its last rename has only to tidy up.
         self._out_is_ours = bool(self._saved and out.exists() and self._saved.publishing == _mark_of(out))
         self._check_replaceable()
+        for abandoned in list(folder.glob(f"{SPOOL_PREFIX}*")):
+            _remove(abandoned)
 
     def resume(self, job: dict[str, str], may_differ: set[str]) -> Progress:
         saved = self._saved
@@ -49,10 +52,13 @@ class Workspace:
                 return saved
             if changed:
                 logger.warning("Starting afresh, as the %s changed since the unfinished run", " and ".join(changed))
-        (self.folder / _PROGRESS_FILE).unlink(missing_ok=True)
-        _remove(self.work)
+        self.discard()
         self.save(progress := Progress(job))
         return progress
+
+    def discard(self) -> None:
+        (self.folder / _PROGRESS_FILE).unlink(missing_ok=True)
+        _remove(self.work)
 
     def save(self, progress: Progress) -> None:
         (incoming := self.folder / "incoming.json").write_bytes(msgspec.json.encode(progress))
