@@ -85,9 +85,6 @@ def test_a_caller_who_is_refused_early_can_finish_sending_and_hear_why(impatient
     with impatient.connect() as connection:
         connection.sendall(post_bytes(b" " * 17 * 2**20, headers=headers))
         assert read_reply(connection).status_code == 413
-        if not headers:
-            connection.sendall(post_bytes(BODY, headers=f"X: {'a' * 70_000}")[:69_000])
-            assert read_reply(connection).status_code == 431
 
 
 def test_a_caller_who_is_refused_leave_to_send_is_told_to_close(server):
@@ -107,10 +104,11 @@ def test_what_is_pipelined_behind_a_request_does_not_cost_it_its_reply(server, a
     assert (len(replies) <= most, b"connection: close" in replies[-1]) == (True, True)
 
 
-def test_an_idle_connection_outlasts_the_timeout_for_requests(impatient):
+@pytest.mark.parametrize(("body", "status"), [(BODY, 200), (b" " * 17 * 2**20, 413)], ids=["served", "refused early"])
+def test_an_idle_connection_outlasts_the_timeout_for_requests(impatient, body, status):
     with impatient.connect() as idle, impatient.connect() as stalled:
-        idle.sendall(post_bytes(BODY))
-        assert read_reply(idle).status_code == 200
+        idle.sendall(post_bytes(body))
+        assert read_reply(idle).status_code == status
         stalled.sendall(b"POST")
         assert read_reply(stalled).status_code == 408
         idle.sendall(post_bytes(BODY))

@@ -1,6 +1,7 @@
 import itertools
 import json
 
+import pyarrow.parquet
 import pytest
 
 from tests.support import SMALL, invoke, serving
@@ -35,3 +36,10 @@ def test_evaluate_scores_each_label(folder):
     scores = json.loads(invoke("evaluate", folder / "model", folder / "rows.json", "--json").stdout)
     assert scores["macro_f1"] > 0.95
     assert {each["label"]: each["rows"] for each in scores["classes"]} == dict.fromkeys(CLUES, 120)
+
+
+def test_score_writes_a_list_of_labels(folder, tmp_path):
+    invoke("score", folder / "rows.json", "--model", folder / "model", "--out", tmp_path / "out.parquet")
+    last = pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist()[-1]
+    assert sorted(last["predicted_labels"]) == last["labels"] == ["animal", "colour"]
+    assert "predicted_score" not in last

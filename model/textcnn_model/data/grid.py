@@ -111,21 +111,26 @@ def _fit(rows: Iterator[Row], width: int, delimited: bool, layout: Layout, heade
         if header and row.cells == header.cells:  # Files joined end to end.
             logger.warning("Line %s repeats the header, and is not read as data", row.place)
             continue
-        if len(row.cells) > named and not is_blank(Row(row.place, row.cells[named:])):
-            if delimited and not is_blank(Row(row.place, row.cells[width:])):
-                problem = (
-                    f"line {row.place} has {len(row.cells)} cells, and the lines before it have {width}; "
-                    "put double quotes around a text that holds the separator"
-                )
-                if not layout.verbatim:
-                    raise DataError(problem)
-                yield Row(row.place, row.cells[:width], f"{problem}. The rest: {listing(row.cells[width:])}")
-                continue
-            if not layout.verbatim or len(row.cells) > width:
-                strays.append(row.place)
+        overflows = len(row.cells) > width and not is_blank(Row(row.place, row.cells[width:]))
+        if overflows and delimited:
+            yield _too_wide(row, width, layout)
+            continue
+        unnamed = len(row.cells) > named and not is_blank(Row(row.place, row.cells[named:]))
+        if overflows or (unnamed and not layout.verbatim):  # Read verbatim, a column with no name is kept.
+            strays.append(row.place)
         yield row if len(row.cells) == width else Row(row.place, [*row.cells, *[None] * width][:width])
     if strays:
         logger.warning("There are cells past the last named column on %s; check that no text is cut", describe(strays))
+
+
+def _too_wide(row: Row, width: int, layout: Layout) -> Row:
+    problem = (
+        f"line {row.place} has {len(row.cells)} cells, and the lines before it have {width}; "
+        "put double quotes around a text that holds the separator"
+    )
+    if not layout.verbatim:
+        raise DataError(problem)
+    return Row(row.place, row.cells[:width], f"{problem}. The rest: {list(row.cells[width:])}")
 
 
 def _recurs(sample: Sequence[Row], column: int) -> bool:

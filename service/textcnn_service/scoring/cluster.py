@@ -114,7 +114,7 @@ class _Actor:
 
 def _distribute(job: Job, classifier: Classifier, pieces: list[_Piece], total_rows: int, actors: int | None) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    import ray
+    import ray.data
 
     ray.init(include_dashboard=False, logging_level=logging.WARNING, log_to_driver=False)
     try:
