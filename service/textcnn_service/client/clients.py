@@ -14,6 +14,8 @@ from textcnn_service.client.errors import ClientError
 from textcnn_service.ordered import map_on_threads
 from textcnn_service.server.schemas import BulkReply
 
+_CLOSING_SECONDS = 2
+
 
 class _Settings:
     def __init__(
@@ -44,6 +46,7 @@ class Client(_Settings):
 
     def _connect(self, options: dict[str, Any]) -> httpx2.Client:
         self._http, self._closed = httpx2.Client(**options), threading.Event()
+        self._running, self._quiet = 0, threading.Condition()
         return self._http
 
     def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
@@ -62,6 +65,8 @@ class Client(_Settings):
 
     def close(self) -> None:
         self._closed.set()
+        with self._quiet:  # A request that is just connecting would leave its socket open.
+            self._quiet.wait_for(lambda: not self._running, _CLOSING_SECONDS)
         self._http.close()
 
     def __enter__(self) -> Self:
@@ -71,6 +76,18 @@ class Client(_Settings):
         self.close()
 
     def _run(self, exchange: Exchange[Reply]) -> Reply:
+        self._count_running(1)
+        try:
+            return self._drive(exchange)
+        finally:
+            self._count_running(-1)
+
+    def _count_running(self, change: int) -> None:
+        with self._quiet:
+            self._running += change
+            self._quiet.notify_all()
+
+    def _drive(self, exchange: Exchange[Reply]) -> Reply:
         outcome: Outcome = None
         while not self._closed.is_set():
             try:
