@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_model.allowance import cpu_allowance
+from textcnn_model.arguments import check_top_k, checked_texts
 from textcnn_model.batching import Batching, work_of
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, Bundle, damaged
 from textcnn_model.config import Device
 from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
-from textcnn_model.errors import BundleError, InvalidInputError
+from textcnn_model.errors import BundleError
 from textcnn_model.explanation.explainer import Explainer
 from textcnn_model.prediction import Prediction
 from textcnn_model.session import Session
@@ -78,8 +79,7 @@ class Classifier:
 
         `explain` adds the phrases that decided the label.
         """
-        if top_k is not None and top_k < 1:
-            raise InvalidInputError(f"top_k must be at least 1, not {top_k}")
+        check_top_k(top_k)
         blocks = self._in_blocks(texts, lambda block: self.predictions(self.score(block), top_k, explain))
         return [prediction for block in blocks for prediction in block]
 
@@ -113,7 +113,7 @@ class Classifier:
             ) from error
 
     def _in_blocks(self, texts: Iterable[str], run: Callable[[list[str]], Result]) -> list[Result]:
-        blocks = _blocks(_listed(texts))
+        blocks = _blocks(list(checked_texts(texts)))
         if self._threads == 1 or len(blocks) == 1:
             return [run(block) for block in blocks]
         with ThreadPoolExecutor(self._threads) as pool:
@@ -162,16 +162,6 @@ def _unpickled(bundle: Bundle, device: Device, threads: int | None) -> Classifie
         _last_unpickled.clear()
         classifier = _last_unpickled[key] = Classifier(bundle, device, threads)
     return classifier
-
-
-def _listed(texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str):
-        raise InvalidInputError("expected a list of texts, not one text; put it in a list")
-    listed = list(texts)
-    for index, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise InvalidInputError(f"texts[{index}] is {type(text).__name__}, not str")
-    return listed
 
 
 def _blocks(texts: list[str]) -> list[list[str]]:

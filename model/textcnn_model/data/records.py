@@ -28,8 +28,12 @@ class Record(msgspec.Struct, frozen=True, gc=False):
 
 def read_json(path: Path, layout: Layout) -> Table:
     sample, records = peek(read_records(path, layout))
-    columns = list(dict.fromkeys(key for record in sample for key in record.fields))
+    columns = keys_of(sample)
     return Table(columns, (Row(each.place, [each.fields.get(key) for key in columns]) for each in records))
+
+
+def keys_of(records: Iterable[Record]) -> list[str]:
+    return list(dict.fromkeys(key for record in records for key in record.fields))
 
 
 def read_records(path: Path, layout: Layout) -> Iterator[Record]:

@@ -20,6 +20,7 @@ from urllib.parse import quote, unquote
 import httpx2
 import msgspec
 
+from textcnn_model.arguments import check_top_k, checked_texts
 from textcnn_model.errors import InvalidInputError, one_line
 from textcnn_service.client.errors import RefusedError, UnavailableError
 from textcnn_service.server.schemas import BulkReply, ErrorReply, Limits, PredictRequest
@@ -91,8 +92,7 @@ class Dialogue:
         return (self._model or (yield from self.describe())).limits
 
     def predict(self, texts: list[str], top_k: int | None, explain: bool) -> Exchange[BulkReply]:
-        if top_k is not None and top_k < 1:
-            raise InvalidInputError(f"top_k must be at least 1, not {top_k}")
+        check_top_k(top_k)
         try:
             body = msgspec.json.encode(PredictRequest(texts=texts, top_k=top_k and int(top_k), explain=bool(explain)))
         except UnicodeEncodeError as error:
@@ -134,15 +134,11 @@ class Dialogue:
 
 def split(texts: Iterable[str], limits: Limits) -> Iterator[list[str]]:
     """The texts for each request."""
-    if isinstance(texts, str):
-        raise InvalidInputError("expected a list of texts, not one text; put it in a list")
     most_texts = min(_TEXTS_PER_REQUEST, limits.max_texts)
     most_characters = min(_CHARACTERS_PER_REQUEST, limits.max_body_bytes // (2 * _MOST_BYTES_PER_CHARACTER))
     batch: list[str] = []
     characters, read = 0, limits.max_characters
-    for index, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise InvalidInputError(f"texts[{index}] is {type(text).__name__}, not str")
+    for text in checked_texts(texts):
         if len(text) > 2 * read:  # The model reads one end, and a whole text might not fit in a request.
             text = text[:read] + text[-read:]
         characters += len(text)

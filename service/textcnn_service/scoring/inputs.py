@@ -12,7 +12,7 @@ from textcnn_model.data.columns import TEXT
 from textcnn_model.data.formats import naming_the_file, open_table, reader_for
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.parquet import open_parquet, read_parquet
-from textcnn_model.data.records import Record, read_json, read_records
+from textcnn_model.data.records import Record, keys_of, read_json, read_records
 from textcnn_model.data.table import Row, as_string, peek
 from textcnn_model.data.workbook import read_workbook
 from textcnn_model.errors import EmptyFileError
@@ -82,16 +82,16 @@ class ParquetInput:
             groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
         self._text = TEXT.find(self._schema.names, layout.text_column)
         self._partitions = {name: value for name, value in partitions.items() if name not in self._schema.names}
+        self._group_rows = [group.num_rows for group in groups]
+        self.rows = sum(self._group_rows)
         # pandas keeps an index that counts evenly in the metadata alone.
         indices = (self._schema.pandas_metadata or {}).get("index_columns", [])
         self._counters = {
             str(each["name"] or "index"): range(each["start"], each["stop"], each["step"])
             for each in indices
             if isinstance(each, dict) and (each["name"] or (each["start"], each["step"]) != (0, 1))
-            if len(range(each["start"], each["stop"], each["step"])) == sum(group.num_rows for group in groups)
+            if len(range(each["start"], each["stop"], each["step"])) == self.rows
         }
-        self._group_rows = [group.num_rows for group in groups]
-        self.rows = sum(self._group_rows)
         row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
         self._rows_per_chunk = max(1, min(_MOST_ROWS, _BYTES_PER_CHUNK // (row_bytes + 1)))
 
@@ -165,7 +165,7 @@ class _JsonInput:
     def __init__(self, path: Path, layout: Layout) -> None:
         self.path, self._layout = path, layout
         sample, _ = peek(read_records(path, layout))
-        self._keys = list(dict.fromkeys(key for record in sample for key in record.fields))
+        self._keys = keys_of(sample)
         if not sample:
             raise EmptyFileError
         self._text = self._keys[TEXT.find(self._keys, layout.text_column)]
@@ -234,7 +234,7 @@ def _runs(items: Iterator[Item], text_of: Callable[[Item], object]) -> Iterator[
 def _scan(chunks: Iterable[Chunk], names: Iterable[str], typed: bool) -> pa.Schema:
     finders = {name: TypeFinder() for name in names}
     for chunk in chunks:
-        for name in dict.fromkeys(name for record in chunk.records for name in record.fields):
+        for name in keys_of(chunk.records):
             finder = finders.setdefault(name, TypeFinder())
             if typed:
                 finder.see([record.fields.get(name) for record in chunk.records])

@@ -43,11 +43,12 @@ class Worker:
         self._metrics = Metrics(ledger, row, settings.drift_window)
         classifiers = [Classifier.load(folder, settings.device, threads=1) for folder in settings.models]
         self._models = models = Models(classifiers, self._metrics, settings)
-        self._draining = False
         exposition = Exposition(ledger, models.classifiers, supervisor)
-        api = create_api(models, exposition, lambda: self._draining, needs_key=bool(settings.api_keys))
+        api = create_api(
+            models, exposition, lambda: self._server.server_state.lame_duck, needs_key=bool(settings.api_keys)
+        )
         app = App(PredictRoutes(models), api, self._metrics, tracing_from_environment(), settings)
-        self._server = uvicorn.Server(_uvicorn_config(app, settings))
+        self._server: uvicorn.Server = uvicorn.Server(_uvicorn_config(app, settings))
         self._tasks: set[asyncio.Task[None]] = set()
         self.on_connection_lost: Callable[[], None] = lambda: None
 
@@ -75,7 +76,7 @@ class Worker:
 
     def drain(self) -> None:
         """Fail the readiness probe, and have each connection's next reply close it."""
-        self._draining = self._server.server_state.lame_duck = True
+        self._server.server_state.lame_duck = True
         for connection in list(self._server.server_state.connections):
             connection.retire(within=0)
 
