@@ -28,6 +28,7 @@ soak: .venv/installed
 accuracy: .venv/installed
 	.venv/bin/python $(INSTALL) --editable '.[benchmark]'
 	.venv/bin/python -m benchmarks.accuracy $(DATA) $(ARGS)
+	.venv/bin/python -m benchmarks.abstention $(DATA)
 
 demo: .venv/installed
 	.venv/bin/textcnn train $(DATA)/banking77/train.jsonl.gz --out service/textcnn_service/demo --overwrite \

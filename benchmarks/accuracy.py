@@ -1,10 +1,8 @@
 """Train the default recipe and two peers on every set, and print the table: `python -m benchmarks.accuracy DATA`."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import groupby
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
@@ -15,7 +13,6 @@ from numpy.typing import NDArray
 
 from benchmarks import contenders
 from benchmarks.datasets import FOLDS, KIM, SETS, Task, is_cross_validated, tasks_of
-from textcnn_model.allowance import cpu_allowance
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.scores import overall_scores
 
@@ -34,13 +31,11 @@ def run(task: Task) -> Result:
 
 
 def pooled(folds: Sequence[Outcomes]) -> Outcomes:
-    return Outcomes(
-        [example for fold in folds for example in fold.examples],
-        folds[0].labels,
-        np.concatenate([fold.actual for fold in folds]),
-        np.concatenate([fold.predicted for fold in folds]),
-        np.concatenate([fold.confidence for fold in folds]),
-        folds[0].multi_label,
+    return replace(
+        folds[0],
+        examples=[example for fold in folds for example in fold.examples],
+        probabilities=np.concatenate([fold.probabilities for fold in folds]),
+        empty=np.concatenate([fold.empty for fold in folds]),
     )
 
 
@@ -51,13 +46,12 @@ def pooled(folds: Sequence[Outcomes]) -> Outcomes:
 def main(data: Path, sets: tuple[str, ...], folds: int) -> None:
     """DATA holds a folder for each set. With no SETS, runs them all."""
     tasks = [task for name in sets or SETS for task in tasks_of(data, name, folds)]
-    os.environ["OMP_NUM_THREADS"] = "1"  # A run on each core is quicker than each run on every core.
     click.echo(
         "| Set | Test rows | textcnn-serve | Kim | fastText | TF-IDF + SVM | Behind | Macro-F1 | Calibration error |"
     )
     click.echo("|---|--:|--:|--:|--:|--:|---|--:|--:|")
     accuracies = {}
-    with ProcessPoolExecutor(cpu_allowance(), get_context("spawn")) as pool:
+    with contenders.one_core_each() as pool:
         for name, group in groupby(pool.map(run, tasks), key=lambda result: result.name):
             results = list(group)
             scores = overall_scores(pooled([result.ours for result in results]))

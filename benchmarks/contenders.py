@@ -3,14 +3,19 @@
 The peers train on every training row, including those that we hold out.
 """
 
+import os
 import re
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.datasets import Task
 from textcnn_export.bundling import write_bundle
 from textcnn_model import Classifier
+from textcnn_model.allowance import cpu_allowance
 from textcnn_model.bundle import Destination
+from textcnn_model.data.labelled import Labelled
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
@@ -19,14 +24,21 @@ _TOKEN = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|\S")  # A Chinese char
 _FASTTEXT_LEAST_UPDATES = 250_000  # With 25 epochs of a small file, it has hardly begun to learn.
 
 
+def one_core_each() -> ProcessPoolExecutor:
+    os.environ["OMP_NUM_THREADS"] = "1"  # A run on each core is quicker than each run on every core.
+    return ProcessPoolExecutor(cpu_allowance(), get_context("spawn"))
+
+
 def textcnn(task: Task) -> Outcomes:
-    """The default recipe, scored through its exported bundle."""
+    return Outcomes.of(trained(task, Recipe()), task.test)
+
+
+def trained(task: Task, recipe: Recipe) -> Classifier:
+    """As it is served: through its exported bundle."""
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, "model")
-        write_bundle(train_model(task.train, Recipe(), task.dev, "auto"), Destination(bundle))
-        classifier = Classifier.load(bundle, threads=1)
-    probabilities = classifier.predict_proba(example.text for example in task.test)
-    return Outcomes.of(task.test, probabilities, classifier.labels, classifier.config.label_thresholds)
+        write_bundle(train_model(Labelled(task.train), recipe, task.dev, "auto"), Destination(bundle))
+        return Classifier.load(bundle, threads=1)
 
 
 def fasttext(task: Task) -> list[str]:

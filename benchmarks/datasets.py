@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from textcnn_model.data.example import Example
-from textcnn_model.data.labelled import read_examples
+from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.layout import Layout
 
 FOLDS = 10
@@ -36,7 +36,7 @@ def tasks_of(data: Path, name: str, folds: int) -> list[Task]:
 
     def read(split: str) -> list[Example]:
         file = folder / f"{split}.jsonl.gz"
-        return read_examples(file, Layout()) if file.exists() else []
+        return read_labelled(file, Layout()).examples if file.exists() else []
 
     if is_cross_validated(data, name):
         rows = read("all")

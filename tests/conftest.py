@@ -3,7 +3,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from tests.support import SMALL, TICKETS, serving, textcnn
+from tests.support import INBOX, ROUTER, SMALL, TICKETS, invoke, serving, textcnn
 from textcnn_model import Classifier
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -38,4 +38,18 @@ def server(bundle):
     from textcnn_service.cli.serve import DEMO
 
     with serving(bundle, DEMO, "--workers=2") as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def router(tmp_path_factory):
+    """A model with two fields and a threshold."""
+    folder = tmp_path_factory.mktemp("inbox") / "router"
+    assert invoke("train", INBOX, "--out", folder, *ROUTER).exit_code == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def router_server(router):
+    with serving(router) as client:
         yield client

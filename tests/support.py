@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -19,8 +20,12 @@ from textcnn_service.cli import main
 
 ROOT = Path(__file__).parent.parent
 TICKETS = ROOT / "examples" / "tickets.csv"
+INBOX, NEXT_WEEK = ROOT / "examples" / "inbox.csv", ROOT / "examples" / "inbox-next-week.csv"
 TEXTCNN = [sys.executable, "-m", "textcnn_service"]
 SMALL = ["--embeddings", "random", "--embedding-dim", "32", "--filters", "16", "--epochs", "150"]
+ROUTER = [*SMALL, "--epochs=40", "--text-column=subject", "--text-column=body", "--label-column=team"]
+ROUTER += ["--target-accuracy=0.97"]
+USER_ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def textcnn(*arguments, **options):
@@ -79,6 +84,11 @@ def serving(*arguments, command=TEXTCNN, client=None, **options):
             server.whole_log()
         finally:
             process.terminate()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        return holder.getsockname()[1]
 
 
 def wait_until(condition, seconds=60):

@@ -7,7 +7,16 @@ import safetensors.torch
 
 from textcnn_export.graph import export_graph
 from textcnn_export.parity import IMPORT_TOLERANCE, TOLERANCE, check_parity
-from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Bundle, Destination, damaged
+from textcnn_model.bundle import (
+    CONFIG_FILE,
+    GRAPH_FILE,
+    ROWS_FILE,
+    TOKENIZER_FILE,
+    WEIGHTS_FILE,
+    Bundle,
+    Destination,
+    damaged,
+)
 from textcnn_model.config import Graph
 from textcnn_model.errors import BundleError, NetworkError
 from textcnn_model.migration import migrate_weights
@@ -28,6 +37,8 @@ def write_bundle(model: Model, destination: Destination, graph: Graph = "lookup"
         model.network.eval(), padding, exported, IMPORT_TOLERANCE if model.config.imported else TOLERANCE
     )
     files = {GRAPH_FILE: exported.serialized, TOKENIZER_FILE: model.tokenizer_json.encode()}
+    if model.rows is not None:
+        files[ROWS_FILE] = model.rows
     if weights:
         files[WEIGHTS_FILE] = safetensors.torch.save(model.network.state_dict())
     destination.write(msgspec.structs.replace(model.config, graph=exported.graph, end_id=exported.end_id), files)
@@ -44,4 +55,5 @@ def read_model(bundle: Bundle) -> Model:
         network.load_state_dict(weights)
     except (RuntimeError, NetworkError) as error:
         raise damaged(bundle.folder / CONFIG_FILE, "it does not describe the weights") from error
-    return Model(network, bundle.read(TOKENIZER_FILE).decode(), config)
+    rows = bundle.read(ROWS_FILE) if ROWS_FILE in config.checksums else None
+    return Model(network, bundle.read(TOKENIZER_FILE).decode(), config, rows)

@@ -19,7 +19,8 @@ CONFIG_FILE = "config.json"
 GRAPH_FILE = "model.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 WEIGHTS_FILE = "weights.safetensors"
-FILE_NAMES = frozenset({CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE})
+ROWS_FILE = "rows.bin"
+FILE_NAMES = frozenset({CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, ROWS_FILE})
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,8 @@ def damaged(file: Path, reason: str) -> BundleError:
 
 def _holds_bundle(folder: Path, names: set[str]) -> bool:
     """Other tools use our file names too, so those count only if all are there, as in a damaged bundle."""
-    return names >= FILE_NAMES or (CONFIG_FILE in names and b'"checksums"' in (folder / CONFIG_FILE).read_bytes())
+    complete = names | {ROWS_FILE} >= FILE_NAMES
+    return complete or (CONFIG_FILE in names and b'"checksums"' in (folder / CONFIG_FILE).read_bytes())
 
 
 def _check_format(folder: Path, version: object) -> None:

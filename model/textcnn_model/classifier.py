@@ -11,20 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_model.allowance import cpu_allowance
-from textcnn_model.arguments import check_top_k, checked_texts
+from textcnn_model.arguments import check_options, checked_texts
 from textcnn_model.batching import Batching, work_of
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, Bundle, damaged
 from textcnn_model.config import Device
+from textcnn_model.decisions import DECIMALS, certainty_of, chosen_labels
 from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
 from textcnn_model.errors import BundleError
 from textcnn_model.explanation.explainer import Explainer
+from textcnn_model.fields import Text, joined_texts
 from textcnn_model.prediction import Prediction
 from textcnn_model.session import Session
 
 # Enough to sort into calls with almost no padding, and few enough to keep memory flat.
 _WORK_PER_BLOCK = 200_000
-# float32 holds about seven digits; the ten more that a Python float would print are noise.
-_DECIMALS = 8
 
 Result = TypeVar("Result")
 
@@ -37,6 +37,7 @@ class Scored(NamedTuple):
     texts: list[str]
     token_ids: list[TokenIds]
     truncated: list[bool]
+    empty: list[bool]  # Whether each has no tokens.
     probabilities: NDArray[np.float32]  # [texts, classes]
     tokenize_seconds: float
     inference_seconds: float
@@ -69,18 +70,20 @@ class Classifier:
         """A pickle holds the model's files, so it works on a machine that does not have them."""
         return _unpickled, (self._bundle.in_memory(), *self._options)
 
-    def predict_proba(self, texts: Iterable[str]) -> NDArray[np.float32]:
+    def predict_proba(self, texts: Iterable[Text]) -> NDArray[np.float32]:
         """Probabilities [texts, classes], with the columns in the order of `labels`."""
-        blocks = self._in_blocks(texts, lambda block: self.score(block).probabilities)
+        blocks = self.in_blocks(texts, lambda scored: scored.probabilities)
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
-    def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
+    def predict(
+        self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
+    ) -> list[Prediction]:
         """A prediction for each text. `top_k` keeps only that many probabilities, likeliest first.
 
-        `explain` adds the phrases that decided the label.
+        `explain` adds the phrases that decided the label. `threshold` stands in for the bundle's, and 0 turns it off.
         """
-        check_top_k(top_k)
-        blocks = self._in_blocks(texts, lambda block: self.predictions(self.score(block), top_k, explain))
+        check_options(top_k, threshold)
+        blocks = self.in_blocks(texts, lambda scored: self.predictions(scored, top_k, explain, threshold))
         return [prediction for block in blocks for prediction in block]
 
     def score(self, texts: list[str]) -> Scored:
@@ -92,16 +95,34 @@ class Classifier:
             probabilities = self._batching.run(self._session.run, token_ids)
         else:
             probabilities = np.empty((0, len(self.labels)), dtype=np.float32)
-        return Scored(texts, token_ids, truncated, probabilities, tokenized - started, perf_counter() - tokenized)
+        empty = list(map(self._encoder.empty_length.__eq__, map(len, token_ids)))
+        return Scored(
+            texts, token_ids, truncated, empty, probabilities, tokenized - started, perf_counter() - tokenized
+        )
 
-    def predictions(self, scored: Scored, top_k: int | None = None, explain: bool = False) -> list[Prediction]:
+    def predictions(
+        self, scored: Scored, top_k: int | None = None, explain: bool = False, threshold: float | None = None
+    ) -> list[Prediction]:
         """The second half."""
         predictions = self._predictions(scored, top_k)
+        if (threshold := self.config.threshold if threshold is None else threshold) is not None:
+            certainties = certainty_of(scored.probabilities, self.config.label_thresholds).tolist()
+            for prediction, certainty in zip(predictions, certainties, strict=True):
+                prediction.certainty = certainty
+                prediction.abstained |= certainty < threshold
         if explain:
             explainer, columns = self._explainer, scored.probabilities.argmax(axis=1).tolist()
             for prediction, text, ids, column in zip(predictions, scored.texts, scored.token_ids, columns, strict=True):
                 prediction.explanation = explainer.explain(text, ids, column)
         return predictions
+
+    def in_blocks(self, texts: Iterable[Text], keep: Callable[[Scored], Result]) -> list[Result]:
+        """What `keep` makes of each run of texts, in order. There is always one."""
+        blocks = _blocks(joined_texts(checked_texts(texts), self.config.text_fields))
+        if self._threads == 1 or len(blocks) == 1:
+            return [keep(self.score(block)) for block in blocks]
+        with ThreadPoolExecutor(self._threads) as pool:
+            return list(pool.map(lambda block: keep(self.score(block)), blocks))
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -112,16 +133,9 @@ class Classifier:
                 f"{self.name} cannot explain: its weights on disk are not the ones it was loaded with"
             ) from error
 
-    def _in_blocks(self, texts: Iterable[str], run: Callable[[list[str]], Result]) -> list[Result]:
-        blocks = _blocks(list(checked_texts(texts)))
-        if self._threads == 1 or len(blocks) == 1:
-            return [run(block) for block in blocks]
-        with ThreadPoolExecutor(self._threads) as pool:
-            return list(pool.map(run, blocks))
-
     def _predictions(self, block: Scored, top_k: int | None) -> list[Prediction]:
-        labels, empty = self.labels, self._encoder.empty_length
-        rounded = block.probabilities.astype(np.float64).round(_DECIMALS)
+        labels = self.labels
+        rounded = block.probabilities.astype(np.float64).round(DECIMALS)
         winners = [labels[column] for column in block.probabilities.argmax(axis=1).tolist()]
         if top_k is None:
             shown = [dict(zip(labels, row, strict=True)) for row in rounded.tolist()]
@@ -134,20 +148,20 @@ class Classifier:
                 {labels[column]: value for column, value in zip(*row, strict=True)}
                 for row in zip(columns.tolist(), values.tolist(), strict=True)
             ]
-        rows = zip(shown, map(len, block.token_ids), block.truncated, strict=True)
+        rows = zip(shown, block.empty, block.truncated, strict=True)
         if self.config.label_thresholds is not None:
             return [
-                Prediction(labels=applying, probabilities=each, abstained=tokens == empty, truncated=cut)
-                for applying, (each, tokens, cut) in zip(self._applying(block.probabilities), rows, strict=True)
+                Prediction(labels=applying, probabilities=each, abstained=empty, truncated=cut)
+                for applying, (each, empty, cut) in zip(self._applying(block.probabilities), rows, strict=True)
             ]
         return [
-            Prediction(label=label, score=each[label], probabilities=each, abstained=tokens == empty, truncated=cut)
-            for label, (each, tokens, cut) in zip(winners, rows, strict=True)
+            Prediction(label=label, score=each[label], probabilities=each, abstained=empty, truncated=cut)
+            for label, (each, empty, cut) in zip(winners, rows, strict=True)
         ]
 
     def _applying(self, probabilities: NDArray[np.float32]) -> list[list[str]]:
         """Each text's labels that reach their thresholds, likeliest first."""
-        rows, columns = (probabilities >= np.array(self.config.label_thresholds)).nonzero()
+        rows, columns = chosen_labels(probabilities, self.config.label_thresholds).nonzero()
         order = np.argsort(-probabilities[rows, columns], kind="stable")
         applying: list[list[str]] = [[] for _ in probabilities]
         for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):

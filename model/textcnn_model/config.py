@@ -8,11 +8,12 @@ import msgspec
 from textcnn_model.architecture.layers import Architecture, Count, Positive
 from textcnn_model.architecture.padding import Padding, Side
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 UNKNOWN_ID = 1
 CONFIDENCE_EDGES = tuple(tenth / 10 for tenth in range(1, 10))
 LENGTH_EDGES = tuple(2.0**power for power in range(15))
 
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Graph = Literal["lookup", "conv"]
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -41,6 +42,12 @@ class Scores(msgspec.Struct, frozen=True):
     accuracy_interval: tuple[float, float]  # At 95% confidence.
     macro_f1: float
     calibration_error: float
+    threshold: float | None = None
+    coverage: float | None = None  # The rows that were kept: not abstained on.
+    kept_accuracy: float | None = None
+    kept_accuracy_interval: tuple[float, float] | None = None
+    unseen_rows: int = 0  # With a label that the model never saw.
+    unseen_accepted: float | None = None  # The share of those that were kept.
 
 
 class TokenRates(msgspec.Struct, frozen=True):
@@ -78,6 +85,8 @@ class TrainingRecord(msgspec.Struct, frozen=True):
     token_rates: TokenRates
     validation: Scores | None
     validation_distribution: Distribution | None
+    data_file: str | None = None  # Its name, without the folders.
+    target_accuracy: float | None = None
 
 
 class ImportRecord(msgspec.Struct, frozen=True):
@@ -94,6 +103,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     labels: Annotated[tuple[str, ...], msgspec.Meta(min_length=2)]
     label_thresholds: tuple[float, ...] | None = None  # Multi-label only: the probability from which each applies.
+    threshold: Rate | None = None  # The certainty under which the model abstains.
+    text_fields: tuple[str, ...] = ()  # The columns that were joined to make a text.
     text_rules: TextRules
     architecture: Architecture | None  # None is a graph that was imported as it is.
     graph: Graph | Literal["imported"] = "lookup"
@@ -111,3 +122,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def multi_label(self) -> bool:
         return self.label_thresholds is not None
+
+    @property
+    def missed_its_target(self) -> bool:
+        return bool(self.training and self.training.target_accuracy and self.threshold is None)

@@ -11,10 +11,10 @@ import torch
 from torch.nn import functional
 
 from tests.support import TICKETS
-from textcnn_model.data.labelled import read_examples
+from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.layout import Layout
 
-KNOWN = [example.text for example in read_examples(TICKETS, Layout())]
+KNOWN = [example.text for example in read_labelled(TICKETS, Layout()).examples]
 TEXTS = [
     *KNOWN[::6],
     "a",

@@ -24,7 +24,7 @@ def flip_a_byte(file):
     file.write_bytes(content)
 
 
-def test_a_bundle_holds_its_four_files_and_no_local_path(bundle):
+def test_a_bundle_holds_its_five_files_and_no_local_path(bundle):
     files = contents(bundle)
     assert set(files) == FILE_NAMES
     for path in (ROOT, sys.prefix, bundle.parent):
@@ -90,13 +90,20 @@ def test_a_failed_run_leaves_the_old_model(bundle, bundle_copy, tmp_path):
     assert contents(bundle_copy) == contents(bundle)
 
 
-def test_a_format_1_bundle_keeps_its_version_and_predictions_and_exports_again(tmp_path):
-    old = ROOT / "tests" / "bundles" / "format-1"
+@pytest.mark.parametrize(
+    ("name", "version", "expected"),
+    [
+        ("format-1", "23e5fd0712a7", [0.66350538, 0.28776664, 0.41557792]),
+        ("format-2", "554b951ba337", [0.67819864, 0.28509369, 0.89189738]),
+    ],
+)
+def test_an_older_bundle_keeps_its_version_and_predictions_and_exports_again(tmp_path, name, version, expected):
+    old = ROOT / "tests" / "bundles" / name
     assert invoke("export", old, "--out", tmp_path / "new").exit_code == 0
-    assert (Bundle.open(old).version, Bundle.open(tmp_path / "new").config.format_version) == ("23e5fd0712a7", 2)
+    assert (Bundle.open(old).version, Bundle.open(tmp_path / "new").config.format_version) == (version, 3)
     for classifier in map(Classifier.load, (old, tmp_path / "new")):
         scores = [each.score for each in classifier.predict(["I was charged twice", "", "parcel"])]
-        assert scores == pytest.approx([0.66350538, 0.28776664, 0.41557792], abs=1e-6)
+        assert scores == pytest.approx(expected, abs=1e-6)
         assert classifier.config.training.epochs == 150
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from textcnn_model.data.formats import open_table
-from textcnn_model.data.labelled import read_examples
+from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.layout import Layout
 from textcnn_model.errors import DataError
 
@@ -22,7 +22,9 @@ JSON_LINES = "".join(f'{{"text": "{text}", "label": "{label}"}}\n' for text, lab
 def read(tmp_path):
     def read(name, content, **layout):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return [(example.text, *example.labels) for example in read_examples(tmp_path / name, Layout(**layout))]
+        return [
+            (example.text, *example.labels) for example in read_labelled(tmp_path / name, Layout(**layout)).examples
+        ]
 
     return read
 
@@ -124,9 +126,9 @@ def test_a_first_label_that_looks_like_a_column_name_is_data(read):
 
 
 def test_columns_are_given_by_name_in_any_case_or_by_position(read):
-    assert read("a.csv", "Satz,Art\n" + BODY, text_column="satz", label_column="ART") == CLEAN
-    assert read("a.csv", "Satz,Art\n" + BODY, text_column="1", label_column="2", header=True) == CLEAN
-    assert read("a.csv", "1,x,a\n2,y,a\n", text_column="2", label_column="3") == [("x", "a"), ("y", "a")]
+    assert read("a.csv", "Satz,Art\n" + BODY, text_columns=("satz",), label_column="ART") == CLEAN
+    assert read("a.csv", "Satz,Art\n" + BODY, text_columns=("1",), label_column="2", header=True) == CLEAN
+    assert read("a.csv", "1,x,a\n2,y,a\n", text_columns=("2",), label_column="3") == [("x", "a"), ("y", "a")]
 
 
 def test_json_labels_of_any_type_become_strings(read):
@@ -156,14 +158,14 @@ def test_a_folder_is_read_by_class(tmp_path, files):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(content)
-    rows = [(example.text, *example.labels) for example in read_examples(tmp_path, Layout())]
+    rows = [(example.text, *example.labels) for example in read_labelled(tmp_path, Layout()).examples]
     assert rows == [("bad", "007"), ("good", "NA"), ("fine", "NA")]
 
 
 def test_a_folder_of_splits_is_not_taken_for_classes(tmp_path):
     (tmp_path / "train" / "spam").mkdir(parents=True)
     with pytest.raises(DataError, match="train/spam is a folder"):
-        read_examples(tmp_path, Layout())
+        read_labelled(tmp_path, Layout())
 
 
 @pytest.mark.parametrize(
@@ -217,12 +219,12 @@ def test_a_first_text_that_looks_like_a_column_name_is_data(read):
 
 
 def test_the_numbers_that_pandas_gives_columns_are_a_header(read):
-    assert read("a.csv", "0,1\nx,1\ny,0\n", text_column="0", label_column="1") == [("x", "1"), ("y", "0")]
+    assert read("a.csv", "0,1\nx,1\ny,0\n", text_columns=("0",), label_column="1") == [("x", "1"), ("y", "0")]
 
 
 def test_an_empty_list_is_an_answer_only_for_a_multi_label_model(tmp_path):
     (tmp_path / "a.json").write_text('[{"text": "x", "labels": ["a"]}, {"text": "y", "labels": []}]')
-    assert [len(read_examples(tmp_path / "a.json", Layout(), each)) for each in (False, True)] == [1, 2]
+    assert [len(read_labelled(tmp_path / "a.json", Layout(), each).examples) for each in (False, True)] == [1, 2]
 
 
 def test_labels_that_look_alike_are_reported_by_name_and_line(read, caplog):
@@ -244,7 +246,7 @@ def test_rows_without_a_label_are_reported_by_line(read, caplog):
         ("a.csv", "Satz,Art\n" + BODY, {}, "'Satz', 'Art'.*--text-column"),
         ("a.csv", "subject,body,label\na,b,c\n", {}, "'subject', 'body', 'label'.*--text-column"),
         ("a.csv", CSV, {"label_column": "team"}, "no column 'team'"),
-        ("a.csv", "Satz,Art\n" + BODY, {"text_column": "1", "label_column": "2"}, "line 1.*--no-header"),
+        ("a.csv", "Satz,Art\n" + BODY, {"text_columns": ("1",), "label_column": "2"}, "line 1.*--no-header"),
         ("a.csv", CSV + "one, two,NA\n", {}, "line 6 has 3 cells"),
         ("a.csv", CSV + '"never closed,NA\nnext,NA\n', {}, "line 6 has a quote mark"),
         ("a.csv", CSV, {"encoding": "nope"}, "not an encoding"),

@@ -4,15 +4,20 @@ import numpy as np
 import pytest
 
 from textcnn_model.data.example import Example
+from textcnn_model.decisions import certainty_of
 from textcnn_model.errors import DataError
-from textcnn_model.evaluation.outcomes import Outcomes
+from textcnn_model.evaluation.comparison import compare
+from textcnn_model.evaluation.outcomes import Outcomes, check_labels
 from textcnn_model.evaluation.report import render_report
 from textcnn_model.evaluation.scores import ClassScores, class_scores, overall_scores
+from textcnn_model.evaluation.threshold import cutoff_for
 
 
-def outcomes_of(rows, labels="ab", thresholds=None, text="text"):
-    examples = [Example(text, tuple(truth), line) for line, (truth, _) in enumerate(rows, start=1)]
-    return Outcomes.of(examples, np.array([row for _, row in rows], dtype=np.float32), list(labels), thresholds)
+def outcomes_of(rows, labels="ab", thresholds=None, text=None):
+    examples = [Example(text or str(line), tuple(truth), line) for line, (truth, _) in enumerate(rows, start=1)]
+    check_labels(examples, labels, multi_label=thresholds is not None)
+    probabilities = np.array([row for _, row in rows], dtype=np.float32)
+    return Outcomes(examples, probabilities, np.zeros(len(rows), bool), list(labels), thresholds)
 
 
 def test_scores_match_a_sum_done_on_paper():
@@ -38,6 +43,51 @@ def test_a_label_never_seen_is_a_mistake_reported_by_name_and_line(caplog):
 def test_a_single_label_model_refuses_rows_with_several():
     with pytest.raises(DataError, match="several on line 1"):
         outcomes_of([("ab", [1, 0])])
+
+
+def test_certainty_is_the_score_with_one_rival_and_less_with_many():
+    probabilities = np.array([[0.8, 0.2, 0, 0, 0], [0.8, 0.05, 0.05, 0.05, 0.05], [1, 0, 0, 0, 0]], np.float32)
+    assert certainty_of(probabilities, None) == pytest.approx([0.8, 0.5, 1])
+    assert certainty_of(probabilities[:, :2], (0.5, 0.1)) == pytest.approx([0.8 * 0.2, 0.8 * 0.95, 1])
+
+
+@pytest.mark.parametrize(
+    ("target", "rows", "accuracy"), [(1, 10, 1), (0.95, 20, 0.95), (0.9, 20, 0.95), (0.5, 30, 0.8)]
+)
+def test_the_threshold_keeps_the_most_rows_that_reach_the_target(target, rows, accuracy):
+    truths = {0.99: "a" * 10, 0.9: "b", 0.8: "a" * 9, 0.7: "ab" * 5}
+    outcomes = outcomes_of([(truth, [score, 1 - score]) for score, each in truths.items() for truth in each])
+    cutoff = cutoff_for(outcomes, target)
+    assert (cutoff.rows, cutoff.accuracy, outcomes.kept(cutoff.threshold).sum()) == (rows, accuracy, rows)
+
+
+def test_a_few_lucky_rows_make_no_threshold():
+    assert cutoff_for(outcomes_of([("a", [0.9, 0.1])] * 9), 0.9) is None
+    assert cutoff_for(outcomes_of([("a", [0.9, 0.1])] * 9 + [("b", [0.8, 0.2])] * 3), 0.9).accuracy == 0.75
+
+
+def answering(right, text=None):
+    return outcomes_of([("a", [each, 1 - each]) for each in map(int, right)], text=text)
+
+
+def test_the_paired_interval_is_agresti_and_mins():
+    new, old = answering("1" * 80 + "0" * 20), answering("1" * 78 + "00" + "1" * 12 + "0" * 8)
+    reach = 1.96 * (15 - 10**2 / 102) ** 0.5 / 102
+    comparison = compare(new, old)
+    assert comparison.difference_interval == pytest.approx((-10 / 102 - reach, -10 / 102 + reach))
+    assert (comparison.difference, comparison.worse, compare(old, new).worse) == (pytest.approx(-0.1), True, False)
+
+
+def test_copies_of_one_text_are_not_many_witnesses():
+    new, old = answering("0" * 10 + "1" * 90), answering("1" * 100)
+    assert compare(new, old).worse
+    new.examples[:10] = [each._replace(text="again") for each in new.examples[:10]]
+    assert not compare(new, old).worse
+
+
+def test_equally_good_models_seldom_fail_the_gate():
+    draws = np.random.default_rng(0).random((400, 2, 200)) < 0.9
+    assert sum(compare(answering(new), answering(old)).worse for new, old in draws) <= 16
 
 
 class Page(HTMLParser):

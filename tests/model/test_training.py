@@ -8,7 +8,7 @@ from textcnn_model.architecture.layers import Architecture, Conv, MaxOverTime, M
 from textcnn_model.architecture.padding import padding_for_training
 from textcnn_model.batching import Batching
 from textcnn_model.data.example import Example
-from textcnn_model.data.labelled import read_examples
+from textcnn_model.data.labelled import Labelled, read_labelled
 from textcnn_model.data.layout import Layout
 from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError
@@ -31,7 +31,7 @@ def examples_of(rows):
 
 def train(examples, **choices):
     return train_model(
-        examples, Recipe(**{"embeddings": "random", "embedding_dim": 8, "filters": 4, "epochs": 2} | choices)
+        Labelled(examples), Recipe(**{"embeddings": "random", "embedding_dim": 8, "filters": 4, "epochs": 2} | choices)
     )
 
 
@@ -63,7 +63,7 @@ def test_a_training_batch_has_the_values_and_gradients_of_its_texts_alone(kernel
 
 
 def test_a_seed_repeats_a_run():
-    examples = read_examples(TICKETS, Layout())
+    examples = read_labelled(TICKETS, Layout()).examples
     first, again, other = (train(examples, seed=seed).network.state_dict() for seed in (1, 1, 2))
     assert all(torch.equal(first[name], again[name]) for name in first)
     assert not torch.equal(first["output.weight"], other["output.weight"])
@@ -104,7 +104,9 @@ def test_awkward_files_train(rows):
 
 def test_a_last_batch_of_one_row_trains():
     examples = examples_of((f"text {number}", "ab"[number % 2]) for number in range(67))
-    model = train_model(examples[:65], Recipe(embeddings="random", embedding_dim=8, epochs=1), dev=examples[65:])
+    model = train_model(
+        Labelled(examples[:65]), Recipe(embeddings="random", embedding_dim=8, epochs=1), dev=examples[65:]
+    )
     assert (model.config.training.rows, model.config.training.validation.rows) == (65, 2)
 
 
@@ -116,7 +118,7 @@ def test_a_single_class_is_refused_by_name_and_line():
 @pytest.mark.parametrize(("labels", "cause"), [(("BUG",), "none of the labels 'BUG'"), (("bug", "billing"), "several")])
 def test_a_dev_file_that_does_not_fit_is_refused_before_any_work(labels, cause):
     with pytest.raises(DataError, match=cause):
-        train_model(read_examples(TICKETS, Layout()), Recipe(embeddings="missing.vec"), examples_of([("x", labels)]))
+        train_model(read_labelled(TICKETS, Layout()), Recipe(embeddings="missing.vec"), examples_of([("x", labels)]))
 
 
 def test_a_column_of_ids_is_not_taken_for_labels():
@@ -127,12 +129,12 @@ def test_a_column_of_ids_is_not_taken_for_labels():
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_asking_for_cuda_without_it_names_the_cause():
     with pytest.raises(DeviceError, match="cannot train on CUDA"):
-        train_model(read_examples(TICKETS, Layout()), Recipe(embeddings="random"), device="cuda")
+        train_model(read_labelled(TICKETS, Layout()), Recipe(embeddings="random"), device="cuda")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_training_on_cuda_learns_and_repeats():
-    examples, recipe = read_examples(TICKETS, Layout()), Recipe(embeddings="random", embedding_dim=32)
+    examples, recipe = read_labelled(TICKETS, Layout()), Recipe(embeddings="random", embedding_dim=32)
     first, again = (train_model(examples, recipe, device="cuda") for _ in range(2))
     assert first.config.training.validation.accuracy > 0.6
     assert torch.equal(first.network.output.weight, again.network.output.weight)
@@ -175,7 +177,7 @@ def test_a_few_right_answers_do_not_make_a_model_certain():
 
 
 def test_the_record_describes_the_data_and_the_validation_rows():
-    examples = read_examples(TICKETS, Layout())
+    examples = read_labelled(TICKETS, Layout()).examples
     record = train(examples, max_tokens=8).config.training
     traffic = record.validation_distribution
     totals = {sum(traffic.predicted_labels.values()), sum(traffic.confidence.counts), sum(traffic.tokens.counts)}

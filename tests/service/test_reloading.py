@@ -25,7 +25,8 @@ def as_train_does(new, live):
 
 def by_copying(new, live):
     for name in FILE_NAMES:
-        shutil.copy(new / name, live)
+        if (new / name).exists():
+            shutil.copy(new / name, live)
 
 
 def by_symlink(new, live):

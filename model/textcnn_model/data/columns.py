@@ -1,10 +1,11 @@
-"""Which column holds the texts, and which the labels."""
+"""Which columns hold the texts, and which the labels."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from textcnn_model.data.layout import Layout
 from textcnn_model.errors import DataError, listing
+from textcnn_model.fields import name_key
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,9 @@ class Role:
 
     def matches(self, columns: Sequence[str], wanted: str | None) -> list[int]:
         """The columns whose names fit the role."""
-        keys = [_key(column) for column in columns]
+        keys = [name_key(column) for column in columns]
         if wanted is not None and not wanted.isdecimal():
-            choices = [frozenset({_key(wanted)})]
+            choices = [frozenset({name_key(wanted)})]
         else:
             choices = [self.own_names, self.usual_names]
         for names in choices:
@@ -45,12 +46,37 @@ class Role:
         )
 
 
+def text_matches(columns: Sequence[str], layout: Layout) -> list[int]:
+    """The columns whose names would do for a text, or for a field of one."""
+    return [index for wanted in _wanted(columns, layout) for index in TEXT.matches(columns, wanted)]
+
+
+def find_text_columns(columns: Sequence[str], layout: Layout) -> list[int]:
+    """In the order that they are joined in."""
+    fields = [name_key(field) for field in layout.model_fields]
+    try:
+        found = [TEXT.find(columns, wanted) for wanted in _wanted(columns, layout)]
+    except DataError as error:
+        if layout.text_columns or not fields:
+            raise
+        raise DataError(f"the model reads {listing(layout.model_fields)}, but {error}") from error
+    if len(set(found)) < len(found):
+        raise DataError(f"--text-column names a column twice, in {listing(layout.text_columns)}")
+    by_key = {name_key(columns[index]): index for index in found}
+    return [by_key[key] for key in fields] if sorted(by_key) == sorted(fields) else found
+
+
+def _wanted(columns: Sequence[str], layout: Layout) -> Sequence[str | None]:
+    """What the user named; or else the model's fields, if the file has any of them; or else any usual name."""
+    if layout.text_columns:
+        return layout.text_columns
+    keys, fields = set(map(name_key, columns)), layout.model_fields
+    whole_text = len(fields) < 2 or not keys.isdisjoint(TEXT.own_names)  # A "title" would be just a part of one.
+    return [None] if keys.isdisjoint(map(name_key, fields)) and whole_text else fields
+
+
 def _role(name: str, usual_names: str) -> Role:
     return Role(name, frozenset({name, f"{name}s"}), frozenset(usual_names.split()))
-
-
-def _key(column: str) -> str:
-    return re.sub(r"[\s_-]", "", column).casefold()
 
 
 TEXT = _role(

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 
-from textcnn_model.data.columns import LABEL, TEXT
+from textcnn_model.data.columns import LABEL, TEXT, text_matches
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.table import Place, Row, Table, as_string, describe, peek
 from textcnn_model.errors import DataError, EmptyFileError, listing
@@ -54,11 +54,11 @@ def find_header(sample: Sequence[Row], layout: Layout) -> int | None:
     if layout.header is False or not sample:
         return None
     candidates = [_strings(row) for row in sample[: _MOST_TITLE_ROWS + 1]]
-    named = [(TEXT.matches(each, layout.text_column), LABEL.matches(each, layout.label_column)) for each in candidates]
+    named = [(text_matches(each, layout), LABEL.matches(each, layout.label_column)) for each in candidates]
     # One name alone could be data, as in a file with no header whose first text or label is "question".
     first = _skip_titles(sample, layout)
     is_data = any(_recurs(sample[first:], column) for column in range(len(candidates[first])))
-    by_name = any(column and not column.isdecimal() for column in (layout.text_column, layout.label_column))
+    by_name = any(column and not column.isdecimal() for column in (*layout.text_columns, layout.label_column))
     names_one = any(named[first]) and (by_name or not is_data)
     both = next((index for index, (texts, labels) in enumerate(named) if texts and labels), None)
     if both is None:
@@ -72,7 +72,7 @@ def _skip_titles(sample: Sequence[Row], layout: Layout) -> int:
     """The index of the first row with more than one cell filled, if one comes soon."""
     for index, row in enumerate(sample[:_MOST_TITLE_ROWS]):
         # pandas heads a lone column of texts with a blank for its index.
-        if len(_filled(row)) > 1 or any(TEXT.matches(_strings(row), layout.text_column)):
+        if len(_filled(row)) > 1 or any(text_matches(_strings(row), layout)):
             return index
     return 0
 
@@ -87,7 +87,7 @@ def _has_header(sample: Sequence[Row], layout: Layout) -> bool:
         return True
     if any(_recurs(sample, column) for column in range(len(cells))):
         return False
-    if layout.text_column is None or not layout.text_column.isdecimal():
+    if not any(column.isdecimal() for column in layout.text_columns):
         return True  # No column will be found, and that error lists these cells.
     raise DataError(
         f"cannot tell whether line {sample[0].place} ({listing(cells)}) is a header; pass --header or --no-header"
@@ -97,7 +97,7 @@ def _has_header(sample: Sequence[Row], layout: Layout) -> bool:
 def _name_columns(sample: Sequence[Row], layout: Layout) -> list[str]:
     """Names for a file without any: positions or, with two columns of which only one repeats, roles."""
     columns = [str(position + 1) for position in range(len(sample[0].cells))]
-    if len(columns) == 2 and not (layout.text_column and layout.label_column):
+    if len(columns) == 2 and not (layout.text_columns and layout.label_column):
         first, second = (len(set(_column(sample, column))) for column in range(2))
         if 1.5 * min(first, second) <= max(first, second):
             return [TEXT.name, LABEL.name] if first > second else [LABEL.name, TEXT.name]

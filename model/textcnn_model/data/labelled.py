@@ -1,18 +1,27 @@
 """Labelled texts from a file."""
 
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from textcnn_model.data.columns import LABEL, TEXT
+from textcnn_model.data.columns import LABEL, find_text_columns
 from textcnn_model.data.example import Example, is_multi_label
 from textcnn_model.data.formats import open_table
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.oddities import report_oddities
 from textcnn_model.data.table import Place, Row, as_string, describe
-from textcnn_model.errors import DataError
+from textcnn_model.errors import DataError, listing
+from textcnn_model.fields import join_fields, name_key
 
 
-def read_examples(path: Path, layout: Layout, multi_label: bool = False) -> list[Example]:
+class Labelled(NamedTuple):
+    examples: list[Example]
+    fields: tuple[str, ...] = ()  # The names of the text columns, if the user chose them.
+    file_name: str | None = None
+
+
+def read_labelled(path: Path, layout: Layout, multi_label: bool = False) -> Labelled:
     """Every row that has a label. The others are reported, as is anything else that looks like a slip.
 
     An empty list of labels is an answer too, if some row has several or the file is for a `multi_label` model.
@@ -20,25 +29,37 @@ def read_examples(path: Path, layout: Layout, multi_label: bool = False) -> list
     examples: list[Example] = []
     unlabelled: list[Place] = []
     with open_table(path, layout) as table:
-        text_column = TEXT.find(table.columns, layout.text_column)
+        text_columns = find_text_columns(table.columns, layout)
+        names = [table.columns[column] for column in text_columns]
         label_column = LABEL.find(table.columns, layout.label_column)
-        if text_column == label_column:
-            raise DataError(f"column {table.columns[text_column]!r} cannot hold both the texts and the labels")
+        if label_column in text_columns:
+            raise DataError(f"column {table.columns[label_column]!r} cannot hold both the texts and the labels")
         for row in table.rows:
             labels = _labels(row, row.cells[label_column], layout.label_separator)
             if labels is None:
                 unlabelled.append(row.place)
             else:
-                examples.append(Example(_string(row, row.cells[text_column]), labels, row.place))
+                examples.append(Example(_text(row, text_columns), labels, row.place))
         if not any(example.labels for example in examples):
             raise DataError(f"no row has a label in column {table.columns[label_column]!r}")
         if not any(example.text.strip() for example in examples):
-            raise DataError(f"no row has a text in column {table.columns[text_column]!r}")
+            raise DataError(f"no row has a text in column {listing(names)}")
     if not multi_label and not is_multi_label(examples):
         unlabelled += [example.place for example in examples if not example.labels]
         examples = [example for example in examples if example.labels]
     report_oddities(path, examples, unlabelled)
-    return examples
+    return Labelled(examples, _fields(names) if layout.text_columns else (), path.absolute().name)
+
+
+def _fields(names: Sequence[str]) -> tuple[str, ...]:
+    """None, unless each has a name of its own. A position would pick another column in another file."""
+    keys = {name_key(name) for name in names if name_key(name) and not name.isdecimal()}
+    return tuple(names) if len(keys) == len(names) else ()
+
+
+def _text(row: Row, columns: Sequence[int]) -> str:
+    values = [_string(row, row.cells[column]) for column in columns]
+    return values[0] if len(values) == 1 else join_fields(values)
 
 
 def _labels(row: Row, cell: object, separator: str | None) -> tuple[str, ...] | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from textcnn_model.data.columns import TEXT
+from textcnn_model.data.columns import TEXT, text_matches
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import plain_name, read_lines
 from textcnn_model.data.table import Place, Row, Table, describe, peek
@@ -51,7 +51,8 @@ def _has_a_record_a_line(lines: list[str], layout: Layout, named_as_lines: bool)
     if len(lines) == 1:  # It may be a row, or hold all the rows.
         [record] = _line_records(lines, verbatim=True)
         plain = [key for key, value in record.fields.items() if not isinstance(value, list | dict)]
-        return bool(TEXT.matches(plain, layout.text_column if named_as_lines else layout.text_column or TEXT.name))
+        any_name_will_do = named_as_lines or layout.text_columns or layout.model_fields
+        return bool(text_matches(plain, layout) if any_name_will_do else TEXT.matches(plain, TEXT.name))
     whole = sum(line.startswith("{") and line.endswith("}") for line in lines)
     return 2 * whole > len(lines) or not (lines[0].startswith("[") or lines[0].endswith(("{", "[", ",")))
 

@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textcnn_model.classifier import Classifier
 from textcnn_model.data.example import Example, where
+from textcnn_model.decisions import certainty_of, chosen_labels, confidence_of
 from textcnn_model.errors import DataError, listing
 
 logger = logging.getLogger(__name__)
@@ -17,49 +20,80 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Outcomes:
     examples: Sequence[Example]
-    labels: list[str]  # The model's, then any that it never saw.
-    actual: NDArray[np.bool_]  # [rows, labels]
-    predicted: NDArray[np.bool_]  # [rows, labels]
-    confidence: NDArray[np.float32]  # The probability that the model gives to its whole answer being right.
-    multi_label: bool
+    probabilities: NDArray[np.float32]  # [rows, the model's labels]
+    empty: NDArray[np.bool_]  # Which texts have no tokens.
+    known_labels: Sequence[str]
+    label_thresholds: Sequence[float] | None = None  # Only a multi-label model has these.
+    threshold: float | None = None
 
     @classmethod
-    def of(
-        cls,
-        examples: Sequence[Example],
-        probabilities: NDArray[np.float32],
-        labels: Sequence[str],
-        label_thresholds: Sequence[float] | None,
-    ) -> Self:
-        """Only a multi-label model has `label_thresholds`."""
-        check_labels(examples, labels, multi_label=label_thresholds is not None)
-        if label_thresholds is not None:
-            predicted = probabilities >= np.array(label_thresholds)
-            confidence = np.where(predicted, probabilities, 1 - probabilities).prod(axis=1)
-        else:
-            predicted = probabilities.argmax(axis=1)[:, None] == np.arange(len(labels))
-            confidence = probabilities.max(axis=1)
-        unseen = _unseen_labels(examples, labels)
-        every_label = [*labels, *unseen]
-        predicted = np.pad(predicted, ((0, 0), (0, len(unseen))))
-        actual = label_matrix(examples, every_label)
-        return cls(examples, every_label, actual, predicted, confidence, label_thresholds is not None)
+    def of(cls, classifier: Classifier, examples: Sequence[Example], threshold: float | None = None) -> Self:
+        config = classifier.config
+        threshold = config.threshold if threshold is None else threshold
+        blocks = classifier.in_blocks([each.text for each in examples], lambda each: (each.probabilities, each.empty))
+        probabilities, empty = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        return cls(examples, probabilities, empty, config.labels, config.label_thresholds, threshold)
 
     @property
+    def multi_label(self) -> bool:
+        return self.label_thresholds is not None
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The model's, then any that it never saw."""
+        present = {label for example in self.examples for label in example.labels}
+        return [*self.known_labels, *sorted(present.difference(self.known_labels))]
+
+    @cached_property
+    def actual(self) -> NDArray[np.bool_]:
+        return label_matrix(self.examples, self.labels)
+
+    @cached_property
+    def predicted(self) -> NDArray[np.bool_]:
+        chosen = chosen_labels(self.probabilities, self.label_thresholds)
+        return np.pad(chosen, ((0, 0), (0, len(self.labels) - len(self.known_labels))))
+
+    @cached_property
     def correct(self) -> NDArray[np.bool_]:
         return np.asarray((self.actual == self.predicted).all(axis=1))
 
+    @cached_property
+    def unseen(self) -> NDArray[np.bool_]:
+        """Which rows have a label that the model never saw."""
+        return np.asarray(self.actual[:, len(self.known_labels) :].any(axis=1))
 
-def check_labels(examples: Sequence[Example], labels: Sequence[str], multi_label: bool) -> None:
-    """Refuse rows that a model with these labels cannot be measured on."""
+    @cached_property
+    def confidence(self) -> NDArray[np.float32]:
+        return confidence_of(self.probabilities, self.label_thresholds)
+
+    @cached_property
+    def certainty(self) -> NDArray[np.float64]:
+        return certainty_of(self.probabilities, self.label_thresholds)
+
+    def kept(self, threshold: float | None) -> NDArray[np.bool_]:
+        """Which rows the model would not abstain on."""
+        return ~self.empty & (self.certainty >= (threshold or 0))
+
+
+def check_labels(
+    examples: Sequence[Example],
+    labels: Sequence[str],
+    multi_label: bool,
+    all_may_be_unseen: bool = False,
+    model: str = "the model",
+) -> None:
+    """Refuse rows that a model with these labels cannot be measured on, and report those that it must get wrong."""
     if not multi_label and (several := [example for example in examples if len(example.labels) > 1]):
-        raise DataError(f"the model gives one label a text, and there are several on {where(several)}")
-    labelled = [example for example in examples if example.labels]
-    present = sorted({label for example in labelled for label in example.labels})
-    if present and set(labels).isdisjoint(present):
+        raise DataError(f"{model} gives one label a text, and there are several on {where(several)}")
+    present = {label for example in examples for label in example.labels}
+    if not (unseen := present.difference(labels)):
+        return
+    rows = where(example for example in examples if not unseen.isdisjoint(example.labels))
+    if unseen == present and not all_may_be_unseen:
         raise DataError(
-            f"none of the labels {listing(present, 5)} ({where(labelled)}) is one of the model's {listing(labels, 5)}"
+            f"none of the labels {listing(sorted(present), 5)} ({rows}) is one of {model}'s {listing(labels, 5)}"
         )
+    logger.warning("Labels that %s never saw count as mistakes: %s, on %s", model, listing(sorted(unseen)), rows)
 
 
 def label_matrix(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[np.bool_]:
@@ -71,11 +105,3 @@ def label_matrix(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[
             if label in columns:
                 matrix[row, columns[label]] = True
     return matrix
-
-
-def _unseen_labels(examples: Sequence[Example], labels: Sequence[str]) -> list[str]:
-    unseen = {label for example in examples for label in example.labels}.difference(labels)
-    if unseen:
-        rows = where(example for example in examples if not unseen.isdisjoint(example.labels))
-        logger.warning("Labels never seen in training count as mistakes: %s, on %s", listing(sorted(unseen)), rows)
-    return sorted(unseen)

@@ -15,7 +15,7 @@ _MOST_MATRIX_LABELS = 100
 _MOST_MISTAKES = 50
 _MOST_CONFUSIONS = 15
 _CURVE_POINTS = 200
-_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 class _Cutoff(NamedTuple):
@@ -39,7 +39,7 @@ def render_report(outcomes: Outcomes, model: str, version: str, file: str) -> st
     classes = sorted(class_scores(outcomes), key=lambda each: each.f1)
     confusions = _confusions(outcomes)
     mixed_up = Counter({pair: count for pair, count in confusions.items() if pair[0] != pair[1]})
-    steps = np.quantile(outcomes.confidence, np.linspace(0, 1, _CURVE_POINTS, endpoint=False), method="lower")
+    steps = np.quantile(outcomes.certainty, np.linspace(0, 1, _CURVE_POINTS, endpoint=False), method="lower")
     return template.render(
         model=model,
         version=version,
@@ -69,7 +69,7 @@ def _confusions(outcomes: Outcomes) -> Counter[tuple[str, str]]:
 
 def _cutoffs(outcomes: Outcomes, thresholds: list[float]) -> list[_Cutoff]:
     correct = outcomes.correct
-    kept_by = ((threshold, outcomes.confidence >= threshold) for threshold in thresholds)
+    kept_by = ((threshold, outcomes.kept(threshold)) for threshold in thresholds)
     return [_Cutoff(each, float(kept.mean()), float(correct[kept].mean())) for each, kept in kept_by if kept.any()]
 
 

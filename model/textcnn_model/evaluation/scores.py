@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from textcnn_model.config import CONFIDENCE_EDGES, Scores
 from textcnn_model.evaluation.outcomes import Outcomes
 
-_Z_95 = 1.96
+Z_95 = 1.96
 
 
 class ClassScores(msgspec.Struct, frozen=True):
@@ -30,12 +31,20 @@ def overall_scores(outcomes: Outcomes) -> Scores:
     rows, accuracy = len(outcomes.examples), float(outcomes.correct.mean())
     gaps = [each.rows * abs(each.confidence - each.accuracy) for each in confidence_bins(outcomes)]
     f1 = [each.f1 for each in class_scores(outcomes)]
+    kept = outcomes.kept(outcomes.threshold)
+    kept_accuracy = _rate(outcomes.correct[kept])
     return Scores(
         rows=rows,
         accuracy=accuracy,
         accuracy_interval=_wilson_interval(accuracy, rows),
         macro_f1=sum(f1) / max(len(f1), 1),
         calibration_error=sum(gaps) / rows,
+        threshold=outcomes.threshold,
+        coverage=_rate(kept),
+        kept_accuracy=kept_accuracy,
+        kept_accuracy_interval=None if kept_accuracy is None else _wilson_interval(kept_accuracy, int(kept.sum())),
+        unseen_rows=int(outcomes.unseen.sum()),
+        unseen_accepted=_rate(kept[outcomes.unseen]),
     )
 
 
@@ -61,9 +70,13 @@ def confidence_bins(outcomes: Outcomes) -> list[ConfidenceBin]:
     ]
 
 
+def _rate(flags: NDArray[np.bool_]) -> float | None:
+    return float(flags.mean()) if len(flags) else None
+
+
 def _wilson_interval(rate: float, rows: int) -> tuple[float, float]:
     """Unlike the usual interval, it is honest about 12 right out of 12."""
-    prior = _Z_95**2 / rows
+    prior = Z_95**2 / rows
     centre = (rate + prior / 2) / (1 + prior)
     reach = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
     return max(0.0, centre - reach), min(1.0, centre + reach)

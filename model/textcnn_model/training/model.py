@@ -10,3 +10,4 @@ class Model(NamedTuple):
     network: TextCNN
     tokenizer_json: str
     config: Config
+    rows: bytes | None = None  # The record of the texts that it was trained on.

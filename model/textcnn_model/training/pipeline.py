@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -13,10 +14,13 @@ from textcnn_model.architecture.padding import Padding, padding_for_training
 from textcnn_model.batching import Batching
 from textcnn_model.config import Config, Device, TextRules, TrainingRecord
 from textcnn_model.data.example import Example, is_multi_label, where
+from textcnn_model.data.identity import record_of
+from textcnn_model.data.labelled import Labelled
 from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError, listing
 from textcnn_model.evaluation.outcomes import Outcomes, check_labels, label_matrix
 from textcnn_model.evaluation.scores import overall_scores
+from textcnn_model.evaluation.threshold import LEAST_ROWS, cutoff_for
 from textcnn_model.training.calibration import calibrate, label_thresholds
 from textcnn_model.training.fit import fit
 from textcnn_model.training.loss import Loss
@@ -33,10 +37,9 @@ logger = logging.getLogger(__name__)
 _MOST_LABELS_OF_ONE_ROW = 100
 
 
-def train_model(
-    examples: Sequence[Example], recipe: Recipe, dev: Sequence[Example] | None = None, device: Device = "cpu"
-) -> Model:
-    """Validates on `dev`, or else on a part of `examples`."""
+def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = None, device: Device = "cpu") -> Model:
+    """Validates on `dev`, or else on a part of `data`."""
+    examples = data.examples
     labels = _labels_of(examples)
     multi_label = is_multi_label(examples)
     if multi_label and recipe.balance_classes:
@@ -64,7 +67,7 @@ def train_model(
     network.cpu()
 
     actual = label_matrix(validation, labels)
-    temperature, scores, traffic = 1.0, None, None
+    temperature = 1.0
     # A row whose label training never saw says nothing about confidence.
     if usable := np.flatnonzero(actual.any(axis=1) | multi_label).tolist():
         logits, truth = _logits(network, padding, held_out_ids)[usable], torch.from_numpy(actual[usable]).float()
@@ -73,9 +76,10 @@ def train_model(
         network.output.bias.detach().sub_(loss.shares.log().cpu())
     probabilities = network.squash(_logits(network, padding, held_out_ids)).numpy()
     thresholds = label_thresholds(probabilities, actual) if multi_label else None
-    if validation:
-        outcomes = Outcomes.of(validation, probabilities, labels, thresholds)
-        scores, traffic = overall_scores(outcomes), distribution(outcomes, probabilities.max(axis=1), held_out_ids)
+    empty = np.array([len(ids) == encoder.empty_length for ids in held_out_ids], dtype=np.bool_)
+    outcomes = Outcomes(validation, probabilities, empty, labels, thresholds)
+    if recipe.target_accuracy:
+        outcomes = replace(outcomes, threshold=_threshold(outcomes, recipe.target_accuracy))
 
     record = TrainingRecord(
         date=datetime.now(UTC).replace(microsecond=0),
@@ -88,13 +92,35 @@ def train_model(
         seed=recipe.seed,
         temperature=temperature,
         token_rates=token_rates([*token_ids, *held_out_ids], [*truncated, *held_out_truncated]),
-        validation=scores,
-        validation_distribution=traffic,
+        validation=overall_scores(outcomes) if validation else None,
+        validation_distribution=distribution(outcomes, held_out_ids) if validation else None,
+        data_file=data.file_name,
+        target_accuracy=recipe.target_accuracy,
     )
     config = Config(
-        labels=labels, label_thresholds=thresholds, text_rules=rules, architecture=architecture, training=record
+        labels=labels,
+        label_thresholds=thresholds,
+        threshold=outcomes.threshold,
+        text_fields=data.fields,
+        text_rules=rules,
+        architecture=architecture,
+        training=record,
     )
-    return Model(network, vocabulary.tokenizer_json, config)
+    return Model(network, vocabulary.tokenizer_json, config, record_of(training))
+
+
+def _threshold(outcomes: Outcomes, target: float) -> float | None:
+    cutoff = cutoff_for(outcomes, target)
+    if cutoff and cutoff.accuracy >= target:
+        return cutoff.threshold
+    if cutoff is None:
+        cause = f"choosing one takes {LEAST_ROWS} held-out texts; add rows, or give a --dev file"
+    else:
+        cause = (
+            f"the best is {cutoff.accuracy:.1%}, keeping {cutoff.rows:,} of {len(outcomes.examples):,} held-out rows"
+        )
+    logger.warning("No threshold reaches --target-accuracy %g: %s", target, cause)
+    return None
 
 
 def _labels_of(examples: Sequence[Example]) -> tuple[str, ...]:

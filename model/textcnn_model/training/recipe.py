@@ -21,6 +21,7 @@ class Recipe:
     filters: int = 112
     network: NetworkFile | None = None  # In place of Kim's, with those kernels and filters.
     balance_classes: bool = False
+    target_accuracy: float | None = None  # On the texts that the model does not abstain on.
     epochs: int | None = None  # None suits the amount of data.
     seed: int = 0
 

@@ -24,10 +24,10 @@ def token_rates(token_ids: Sequence[TokenIds], truncated: Sequence[bool]) -> Tok
     return TokenRates(float(np.sum(tokens == UNKNOWN_ID) / max(len(tokens), 1)), sum(truncated) / len(truncated))
 
 
-def distribution(outcomes: Outcomes, top_probabilities: ArrayLike, token_ids: Sequence[TokenIds]) -> Distribution:
+def distribution(outcomes: Outcomes, token_ids: Sequence[TokenIds]) -> Distribution:
     return Distribution(
         predicted_labels=dict(zip(outcomes.labels, outcomes.predicted.sum(axis=0).tolist(), strict=True)),
-        confidence=_histogram(top_probabilities, CONFIDENCE_EDGES),
+        confidence=_histogram(outcomes.probabilities.max(axis=1), CONFIDENCE_EDGES),
         tokens=_histogram([len(ids) for ids in token_ids], LENGTH_EDGES),
     )
 

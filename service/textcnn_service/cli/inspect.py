@@ -15,7 +15,7 @@ from textcnn_model.config import Config
 from textcnn_model.errors import listing
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import verification
+from textcnn_service.cli.summaries import missed_target, one_cell, verification
 
 _EXAMPLE_TOKENS = 32
 
@@ -55,7 +55,10 @@ def _of_bundle(bundle: Bundle, tokens: int | None) -> Iterator[str]:
     config, rules = bundle.config, bundle.config.text_rules
     yield _field("Model", f"{bundle.name}, version {bundle.version}")
     yield _field("Labels", f"{len(config.labels)}: {listing(config.labels, 5)}")
+    if config.text_fields:
+        yield _field("Fields", listing(config.text_fields))
     yield from _history(config)
+    yield from _abstention(config)
     if config.architecture is None:
         yield _field("Network", "an ONNX graph, served as it was imported")
         yield _field("Shortest input", f"{rules.padding.shortest:,} tokens")
@@ -69,12 +72,24 @@ def _of_bundle(bundle: Bundle, tokens: int | None) -> Iterator[str]:
 
 def _history(config: Config) -> Iterator[str]:
     if record := config.training:
-        data = f"{record.rows:,} rows (data {record.data_fingerprint[:12]})"
+        source = f" of {one_cell(record.data_file)}" if record.data_file else ""
+        data = f"{record.rows:,} rows{source} (data {record.data_fingerprint[:12]})"
         yield _field("Trained", f"{record.date:%Y-%m-%d %H:%M} UTC on {data}, from {record.embeddings} embeddings")
         if scores := record.validation:
             yield _field("Accuracy", f"{scores.accuracy:.1%} on {scores.rows:,} held-out rows")
     if config.imported:
         yield _field("Imported", f"{config.imported.date:%Y-%m-%d %H:%M} UTC, {verification(config.imported)}")
+
+
+def _abstention(config: Config) -> Iterator[str]:
+    scores = config.training and config.training.validation
+    if config.missed_its_target:
+        yield _field("Threshold", missed_target(config))
+    elif scores and scores.kept_accuracy is not None and scores.threshold == config.threshold is not None:
+        effect = f"keeps {scores.coverage:.1%} of the held-out rows, {scores.kept_accuracy:.1%} of them right"
+        yield _field("Threshold", f"{config.threshold:g}, which {effect}")
+    elif config.threshold is not None:
+        yield _field("Threshold", f"{config.threshold:g}")
 
 
 def _layers(architecture: Architecture, tokens: int | None, vocabulary_size: int, classes: int) -> Iterator[str]:

@@ -15,6 +15,17 @@ Command = Callable[..., None]
 PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(min=1)
 
+
+class _Rate(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        rate: float = click.FLOAT.convert(value, param, ctx)
+        if not (0 < rate <= 1 or (rate == 0 and not self.min_open)):  # Written so that NaN fails.
+            self.fail(f"{value} is not a rate {'above' if self.min_open else 'from'} 0, up to 1; write 97% as 0.97")
+        return rate
+
+
+RATE, POSITIVE_RATE = _Rate(0, 1), _Rate(0, 1, min_open=True)
+
 model = click.argument("model", type=PATH)
 file = click.argument("file", type=PATH)
 out = click.option("--out", type=PATH, required=True, help="The model folder to write.")
@@ -24,6 +35,9 @@ graph = click.option(
     type=click.Choice(get_args(Graph)),
     default="lookup",
     help="Both give the same results: lookup is many times faster, and conv needs less memory.",
+)
+threshold = click.option(
+    "--threshold", type=RATE, show_default="the model's", help="Abstain under this certainty. 0 keeps every text."
 )
 device = click.option(
     "--device",
@@ -38,7 +52,13 @@ device = click.option(
 def unlabelled_layout(command: Command) -> Command:
     """The options for reading a data file, handed to the command as one `layout`."""
 
-    @click.option("--text-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'text'.")
+    @click.option(
+        "--text-column",
+        "text_columns",
+        metavar="NAME|N",
+        multiple=True,
+        help="Only needed if it has no usual name, such as 'text'. Repeat it to join several.",
+    )
     @click.option("--sheet", help="Only needed if several sheets of a workbook hold data.")
     @click.option("--header/--no-header", default=None, help="Only needed if the first row leaves it unclear.")
     @click.option("--encoding", default=Layout.encoding, help="Such as cp1252 or utf-16.")

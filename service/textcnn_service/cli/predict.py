@@ -26,9 +26,16 @@ _PHRASES_SHOWN = 5
 @click.option("--json", "as_json", is_flag=True, help="Print each whole prediction as a line of JSON.")
 @click.option("--top-k", type=options.POSITIVE, help="With --json, keep only this many probabilities.")
 @click.option("--explain", is_flag=True, help="Also print the phrases that decided each label.")
+@options.threshold
 @options.device
 def predict(
-    model: Path, texts: tuple[str, ...], as_json: bool, top_k: int | None, explain: bool, device: Device
+    model: Path,
+    texts: tuple[str, ...],
+    as_json: bool,
+    top_k: int | None,
+    explain: bool,
+    threshold: float | None,
+    device: Device,
 ) -> None:
     """Classify TEXTS, or each line of standard input.
 
@@ -39,9 +46,11 @@ def predict(
     classifier = Classifier.load(model, device)
     for batch in [list(texts)] if texts else _arriving_lines(cast(io.BufferedReader, sys.stdin.buffer)):
         if as_json:
-            click.echo(msgspec.json.Encoder().encode_lines(classifier.predict(batch, top_k, explain)), nl=False)
+            click.echo(
+                msgspec.json.Encoder().encode_lines(classifier.predict(batch, top_k, explain, threshold)), nl=False
+            )
         else:
-            click.echo("".join(map(_summary, classifier.predict(batch, top_k=1, explain=explain))), nl=False)
+            click.echo("".join(map(_summary, classifier.predict(batch, 1, explain, threshold))), nl=False)
 
 
 def _summary(prediction: Prediction) -> str:

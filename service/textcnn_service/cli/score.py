@@ -38,6 +38,7 @@ _FOR_A_SERVER = ("retry_for", "mixed_versions")
 )
 @click.option("--probabilities", is_flag=True, help="Add a column for each label.")
 @click.option("--top-k", type=options.POSITIVE, help="Add this many labels and scores, likeliest first.")
+@options.threshold
 @click.option("--prefix", default="", help="Put this before the name of each new column.")
 @click.option("--replace-columns", is_flag=True, help="Drop input columns that have the new ones' names.")
 @click.option(

@@ -1,15 +1,36 @@
 """Wording that several commands print."""
 
-from textcnn_model.config import ImportRecord, Scores
+from textcnn_model.config import Config, ImportRecord, Scores
 
 
 def score_lines(scores: Scores, multi_label: bool) -> str:
-    low, high = scores.accuracy_interval
     strictness = ", if every label of a row must be right" * multi_label
     return (
-        f"Accuracy     {scores.accuracy:.1%} on {scores.rows:,} rows{strictness} (95% sure: {low:.1%} to {high:.1%})\n"
+        f"Accuracy     {scores.accuracy:.1%} on {scores.rows:,} rows{strictness} {_range(scores.accuracy_interval)}\n"
         f"Macro-F1     {scores.macro_f1:.3f} (1 is perfect; rare labels count as much as common ones)\n"
         f"Calibration  probabilities are off by {scores.calibration_error:.3f} on average"
+        f"{'' if scores.threshold is None else _abstention_lines(scores)}"
+    )
+
+
+def _abstention_lines(scores: Scores) -> str:
+    lines = f"\nCoverage     {scores.coverage:.1%} of rows are kept, at a threshold of {scores.threshold:g}"
+    if scores.kept_accuracy_interval:
+        lines += f"\nOn those     {scores.kept_accuracy:.1%} are right {_range(scores.kept_accuracy_interval)}"
+    if scores.unseen_rows:
+        unseen = f"{scores.unseen_rows:,} rows whose label the model never saw"
+        lines += f"\nUnseen       {scores.unseen_accepted:.1%} of the {unseen} are kept"
+    return lines
+
+
+def _range(interval: tuple[float, float]) -> str:
+    return f"(95% sure: {interval[0]:.1%} to {interval[1]:.1%})"
+
+
+def missed_target(config: Config) -> str:
+    assert config.training is not None
+    return (
+        f"No threshold reached the target accuracy of {config.training.target_accuracy:g}, so only empty texts abstain."
     )
 
 

@@ -13,11 +13,11 @@ from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM, Token
 from textcnn_model.bundle import Destination
 from textcnn_model.config import Config, Device, Graph
 from textcnn_model.data.example import Example, is_multi_label
-from textcnn_model.data.labelled import read_examples
+from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.layout import Layout
 from textcnn_model.training.recipe import Recipe, Variant
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import score_lines
+from textcnn_service.cli.summaries import missed_target, score_lines
 
 
 def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[int, ...]:
@@ -65,6 +65,11 @@ def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[in
 @click.option("--filters", type=options.POSITIVE, default=Recipe.filters, help="Filters for each window width.")
 @click.option("--config", type=options.PATH, help="A TOML file that describes another network.")
 @click.option("--balance-classes", is_flag=True, help="Treat rare labels as no less likely, and so catch more of them.")
+@click.option(
+    "--target-accuracy",
+    type=options.POSITIVE_RATE,
+    help="Abstain on enough unsure texts for the rest to be this accurate, such as 0.97.",
+)
 @click.option("--epochs", type=options.POSITIVE, show_default="suits the data", help="Passes over the data.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=Recipe.seed, help="The same seed repeats a run.")
 @options.graph
@@ -85,15 +90,17 @@ def train(
     options.require_train_extra()
     recipe = Recipe(**choices) if config is None else _recipe_with(config, choices)
     destination = Destination(out, overwrite=overwrite)
-    examples = read_examples(file, layout)
-    dev_examples = read_examples(dev, layout, is_multi_label(examples)) if dev else None
+    data = read_labelled(file, layout)
+    dev_examples = read_labelled(dev, layout, is_multi_label(data.examples)).examples if dev else None
 
     from textcnn_export.bundling import write_bundle
     from textcnn_model.training.pipeline import train_model
 
-    model = train_model(examples, recipe, dev_examples, device)
+    model = train_model(data, recipe, dev_examples, device)
     export = write_bundle(model, destination, graph)
-    _account(model.config, examples)
+    _account(model.config, data.examples)
+    if model.config.missed_its_target:
+        click.echo(f"\n{missed_target(model.config)}")
     click.echo(
         f"\nWrote {out} in {perf_counter() - started:.0f} s: "
         f"{export.graph} graph, within {export.largest_difference:.0e} of PyTorch"

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import httpx2
 
+from textcnn_model.fields import Text
 from textcnn_model.prediction import Prediction
 from textcnn_service.client.dialogue import Dialogue, Exchange, Outcome, Reply, ServedModel, split
 from textcnn_service.client.errors import ClientError
@@ -49,15 +50,21 @@ class Client(_Settings):
         self._running, self._quiet = 0, threading.Condition()
         return self._http
 
-    def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
+    def predict(
+        self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
+    ) -> list[Prediction]:
         """A prediction for each text, however many there are."""
-        return [each for batch in self.batches(texts, top_k, explain) for each in batch.predictions]
+        return [each for batch in self.batches(texts, top_k, explain, threshold) for each in batch.predictions]
 
-    def batches(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> Iterator[BulkReply]:
+    def batches(
+        self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
+    ) -> Iterator[BulkReply]:
         """Runs of predictions, in order, each with the version that made it. `texts` is read only as it is needed."""
         requests = split(texts, self._run(self._dialogue.limits()))
         threads = 1 if isinstance(texts, list) and len(texts) == 1 else self._concurrency
-        return map_on_threads(lambda batch: self._run(self._dialogue.predict(batch, top_k, explain)), requests, threads)
+        return map_on_threads(
+            lambda batch: self._run(self._dialogue.predict(batch, top_k, explain, threshold)), requests, threads
+        )
 
     def describe(self) -> ServedModel:
         """The model's name, version, labels and limits, as they are now."""
@@ -112,16 +119,18 @@ class AsyncClient(_Settings):
         self._http = httpx2.AsyncClient(**options)
         return self._http
 
-    async def predict(self, texts: Iterable[str], top_k: int | None = None, explain: bool = False) -> list[Prediction]:
-        return [each async for batch in self.batches(texts, top_k, explain) for each in batch.predictions]
+    async def predict(
+        self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
+    ) -> list[Prediction]:
+        return [each async for batch in self.batches(texts, top_k, explain, threshold) for each in batch.predictions]
 
     async def batches(
-        self, texts: Iterable[str], top_k: int | None = None, explain: bool = False
+        self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
     ) -> AsyncGenerator[BulkReply, None]:
         pending: deque[asyncio.Task[BulkReply]] = deque()
         try:
             for batch in split(texts, await self._run(self._dialogue.limits())):
-                pending.append(asyncio.create_task(self._run(self._dialogue.predict(batch, top_k, explain))))
+                pending.append(asyncio.create_task(self._run(self._dialogue.predict(batch, top_k, explain, threshold))))
                 if len(pending) >= self._concurrency:
                     yield await pending.popleft()
             while pending:

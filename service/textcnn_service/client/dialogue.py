@@ -20,10 +20,11 @@ from urllib.parse import quote, unquote
 import httpx2
 import msgspec
 
-from textcnn_model.arguments import check_top_k, checked_texts
+from textcnn_model.arguments import check_options, checked_texts
 from textcnn_model.errors import InvalidInputError, one_line
+from textcnn_model.fields import Text
 from textcnn_service.client.errors import RefusedError, UnavailableError
-from textcnn_service.server.schemas import BulkReply, ErrorReply, Limits, PredictRequest
+from textcnn_service.server.schemas import BulkReply, ErrorReply, Limits, PredictRequest, SentText
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ class ServedModel(msgspec.Struct, frozen=True):
     labels: list[str]
     label_thresholds: tuple[float, ...] | None
     limits: Limits
+    threshold: float | None = None
+    text_fields: tuple[str, ...] = ()
 
 
 class _ServedModels(msgspec.Struct):
@@ -91,10 +94,15 @@ class Dialogue:
     def limits(self) -> Exchange[Limits]:
         return (self._model or (yield from self.describe())).limits
 
-    def predict(self, texts: list[str], top_k: int | None, explain: bool) -> Exchange[BulkReply]:
-        check_top_k(top_k)
+    def predict(
+        self, texts: list[SentText], top_k: int | None, explain: bool, threshold: float | None
+    ) -> Exchange[BulkReply]:
+        check_options(top_k, threshold)
+        top_k, threshold = top_k and int(top_k), None if threshold is None else float(threshold)  # NumPy's, perhaps.
         try:
-            body = msgspec.json.encode(PredictRequest(texts=texts, top_k=top_k and int(top_k), explain=bool(explain)))
+            body = msgspec.json.encode(
+                PredictRequest(texts=texts, top_k=top_k, explain=bool(explain), threshold=threshold)
+            )
         except UnicodeEncodeError as error:
             raise InvalidInputError("a text is not valid Unicode (it has a lone surrogate)") from error
         reply = yield from self._ask("POST", f"/models/{quote(str(self._name), safe='')}/predict", body, BulkReply)
@@ -132,22 +140,31 @@ class Dialogue:
             raise RefusedError(f"{self._base} does not answer as a textcnn server does ({error})") from error
 
 
-def split(texts: Iterable[str], limits: Limits) -> Iterator[list[str]]:
+def split(texts: Iterable[Text], limits: Limits) -> Iterator[list[SentText]]:
     """The texts for each request."""
     most_texts = min(_TEXTS_PER_REQUEST, limits.max_texts)
     most_characters = min(_CHARACTERS_PER_REQUEST, limits.max_body_bytes // (2 * _MOST_BYTES_PER_CHARACTER))
-    batch: list[str] = []
+    batch: list[SentText] = []
     characters, read = 0, limits.max_characters
     for text in checked_texts(texts):
-        if len(text) > 2 * read:  # The model reads one end, and a whole text might not fit in a request.
-            text = text[:read] + text[-read:]
-        characters += len(text)
+        if isinstance(text, str):
+            text = _ends(text, read)
+            size = len(text)
+        else:
+            text = {name: value and _ends(value, read) for name, value in text.items()}
+            size = sum(len(name) + len(value or "") for name, value in text.items())
+        characters += size
         if batch and (len(batch) == most_texts or characters > most_characters):
             yield batch
-            batch, characters = [], len(text)
-        batch.append(str(text))  # NumPy's strings are a subclass.
+            batch, characters = [], size
+        batch.append(text)
     if batch:
         yield batch
+
+
+def _ends(text: str, read: int) -> str:
+    """The model reads one end, and a whole text might not fit in a request. NumPy's strings become plain ones."""
+    return str(text) if len(text) <= 2 * read else text[:read] + text[-read:]
 
 
 def _cause_of(outcome: httpx2.Response | httpx2.RequestError) -> tuple[str, int | None]:

@@ -38,6 +38,7 @@ class Tally(msgspec.Struct):
 class Wishes:
     probabilities: bool = False
     top_k: int = 0
+    threshold: float | None = None
     prefix: str = ""
     replace_columns: bool = False
     mixed_versions: bool = False
@@ -71,7 +72,7 @@ class AddedColumns:
     def for_chunk(self, chunk: Chunk, more: Iterable[list[Any]] = ()) -> tuple[Added, Tally]:
         texts, problems = texts_of(chunk)
         probabilities_needed = None if self._wishes.probabilities else max(self._top_k, 1)  # None is all of them.
-        predictions, versions = self._scorer.score(texts, probabilities_needed)
+        predictions, versions = self._scorer.score(texts, probabilities_needed, self._wishes.threshold)
         tally = Tally(len(chunk), len(problems), versions=Counter(versions))
         self._check_model(tally.versions, predictions)
         abstained = [each.abstained for each in predictions]

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from textcnn_model.data.columns import TEXT
+from textcnn_model.data.columns import find_text_columns
 from textcnn_model.data.formats import naming_the_file, open_table, reader_for
 from textcnn_model.data.layout import Layout
 from textcnn_model.data.parquet import open_parquet, read_parquet
@@ -16,6 +17,7 @@ from textcnn_model.data.records import Record, keys_of, read_json, read_records
 from textcnn_model.data.table import Row, as_string, peek
 from textcnn_model.data.workbook import read_workbook
 from textcnn_model.errors import EmptyFileError
+from textcnn_model.fields import join_fields
 from textcnn_service.scoring.values import TypeFinder, column_of, python_values
 
 Item = TypeVar("Item")
@@ -30,13 +32,13 @@ _BYTES_PER_CHUNK = 2**22
 class Chunk:
     """Rows as an Arrow `table` or, if their cells can be of any type, as `records`."""
 
-    cells: Sequence[object]  # Those of the text column.
+    text_columns: Sequence[Sequence[object]]
     table: pa.Table | None = None
     records: list[Record] = field(default_factory=list)
     problems: dict[int, str] = field(default_factory=dict)  # by row
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.text_columns[0])
 
     def as_table(self, schema: pa.Schema) -> pa.Table:
         """Records take the types of `schema`, which has a column for each of their fields."""
@@ -80,7 +82,7 @@ class ParquetInput:
         with open_parquet(path) as file:
             self._schema = file.schema_arrow
             groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-        self._text = TEXT.find(self._schema.names, layout.text_column)
+        self._texts = find_text_columns(self._schema.names, layout)
         self._partitions = {name: value for name, value in partitions.items() if name not in self._schema.names}
         self._group_rows = [group.num_rows for group in groups]
         self.rows = sum(self._group_rows)
@@ -113,7 +115,7 @@ class ParquetInput:
                         wanted = batch[max(rows.start - start, 0) : max(rows.stop - start, 0)]
                         if len(wanted):
                             table = self._completed(pa.table(wanted), first_row=max(start, rows.start))
-                            yield Chunk(python_values(wanted[self._text]), table)
+                            yield Chunk([python_values(wanted[index]) for index in self._texts], table)
                         start += len(batch)
                 start = end
 
@@ -129,14 +131,14 @@ class _GridInput:
     def __init__(self, path: Path, layout: Layout) -> None:
         self.path, self._layout = path, layout
         table = reader_for(path)(path, layout)
-        self._header, self._text = _unique(table.columns), TEXT.find(table.columns, layout.text_column)
+        self._header, self._texts = _unique(table.columns), find_text_columns(table.columns, layout)
 
     def header(self) -> dict[str, str]:
         return self._header
 
     def _rows_and_problems(self) -> Iterator[tuple[list[Row], dict[int, str]]]:
         with open_table(self.path, self._layout) as table:
-            for rows in _runs(table.rows, lambda row: row.cells[self._text]):
+            for rows in _runs(table.rows, lambda row: itemgetter(*self._texts)(row.cells)):
                 yield rows, {index: row.problem for index, row in enumerate(rows) if row.problem}
 
 
@@ -147,7 +149,8 @@ class _TextInput(_GridInput):
     def chunks(self) -> Iterator[Chunk]:
         for rows, problems in self._rows_and_problems():
             columns = list(zip(*(row.cells for row in rows), strict=True))
-            yield Chunk(columns[self._text], pa.table(list(map(_strings, columns)), list(self._header)), [], problems)
+            table = pa.table(list(map(_strings, columns)), list(self._header))
+            yield Chunk([columns[index] for index in self._texts], table, [], problems)
 
 
 class _WorkbookInput(_GridInput):
@@ -157,7 +160,7 @@ class _WorkbookInput(_GridInput):
     def chunks(self) -> Iterator[Chunk]:
         for rows, problems in self._rows_and_problems():
             records = [Record(row.place, dict(zip(self._header, row.cells, strict=True))) for row in rows]
-            texts = ["" if row.cells[self._text] is None else row.cells[self._text] for row in rows]
+            texts = [["" if row.cells[index] is None else row.cells[index] for row in rows] for index in self._texts]
             yield Chunk(texts, None, records, problems)
 
 
@@ -168,7 +171,7 @@ class _JsonInput:
         self._keys = keys_of(sample)
         if not sample:
             raise EmptyFileError
-        self._text = self._keys[TEXT.find(self._keys, layout.text_column)]
+        self._texts = [self._keys[index] for index in find_text_columns(self._keys, layout)]
 
     def header(self) -> dict[str, str]:
         return _unique(self._keys)
@@ -178,9 +181,13 @@ class _JsonInput:
 
     def chunks(self) -> Iterator[Chunk]:
         with naming_the_file(self.path):
-            for records in _runs(read_records(self.path, self._layout), lambda each: each.fields.get(self._text)):
+            for records in _runs(read_records(self.path, self._layout), self._text_of):
                 problems = {index: each.problem for index, each in enumerate(records) if each.problem}
-                yield Chunk([each.fields.get(self._text) for each in records], None, records, problems)
+                texts = [[each.fields.get(key) for each in records] for key in self._texts]
+                yield Chunk(texts, None, records, problems)
+
+    def _text_of(self, record: Record) -> object:
+        return [record.fields.get(key) for key in self._texts]
 
 
 @dataclass
@@ -200,18 +207,18 @@ class _EmptyInput:
 def texts_of(chunk: Chunk) -> tuple[list[str], dict[int, str]]:
     """The texts of the rows that can be scored, and why each other row cannot."""
     texts, problems = [], dict(chunk.problems)
-    for index, cell in enumerate(chunk.cells):
+    for index, cells in enumerate(zip(*chunk.text_columns, strict=True)):
         if index in problems:
             continue
-        if type(cell) is str:
-            texts.append(cell)
-        elif cell is None or cell != cell:
+        if len(cells) == 1 and type(cells[0]) is str:
+            texts.append(cells[0])
+        elif all(cell is None or cell != cell for cell in cells):
             problems[index] = "the row has no text"
-        elif isinstance(cell, list | dict):
-            problems[index] = f"the text is a {type(cell).__name__}, not a string"
+        elif nested := [cell for cell in cells if isinstance(cell, list | dict)]:
+            problems[index] = f"the text is a {type(nested[0]).__name__}, not a string"
         else:
             try:
-                texts.append(as_string(cell))
+                texts.append(join_fields(map(as_string, cells)))
             except UnicodeError:
                 problems[index] = "the text is not UTF-8"
     return texts, problems

@@ -60,9 +60,10 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
     with workspace_for(job.out, job.overwrite) as workspace, ExitStack() as cleanup:
         found = sources.find_sources([_as_a_file(path, job, workspace, cleanup) for path in job.files], job.out)
         stamps = [sources.stamp(each.path) for each in found]
-        inputs = [open_input(each.path, job.layout, each.partitions) for each in found]
         hashes = [f"{sources.content_hash(each.path)}{each.partitions}" for each in found]
         scorer = load_scorer()
+        layout = replace(job.layout, model_fields=scorer.text_fields)
+        inputs = [open_input(each.path, layout, each.partitions) for each in found]
         added = AddedColumns(scorer, job.wishes)
         output = kind(job.out, inputs, added)
         identity = job.identity(hashes, scorer.version, added.schema.names)

@@ -22,26 +22,28 @@ class Scorer(NamedTuple):
     version: str
     labels: list[str]
     multi_label: bool
+    text_fields: tuple[str, ...]
     jobs: int  # How many calls to `score` are worth making at once.
-    score: Callable[[list[str], int | None], Scores]  # Given texts and top_k.
+    score: Callable[[list[str], int | None, float | None], Scores]  # Given texts, top_k and a threshold.
     may_fork: bool = False
 
 
 def in_process(classifier: "Classifier", jobs: int) -> Scorer:
-    def score(texts: list[str], top_k: int | None) -> Scores:
-        return Scores(classifier.predict(texts, top_k), [classifier.version] * len(texts))
+    def score(texts: list[str], top_k: int | None, threshold: float | None) -> Scores:
+        return Scores(classifier.predict(texts, top_k, threshold=threshold), [classifier.version] * len(texts))
 
     may_fork = sys.platform == "linux" and classifier.provider == "CPUExecutionProvider"
-    return Scorer(classifier.version, classifier.labels, classifier.config.multi_label, jobs, score, may_fork)
+    config = classifier.config
+    return Scorer(classifier.version, classifier.labels, config.multi_label, config.text_fields, jobs, score, may_fork)
 
 
 def over_http(client: "Client", jobs: int) -> Scorer:
     from textcnn_service.client import UnavailableError  # A job in process is spared the import.
 
-    def score(texts: list[str], top_k: int | None) -> Scores:
+    def score(texts: list[str], top_k: int | None, threshold: float | None) -> Scores:
         scores = Scores([], [])
         try:
-            for batch in client.batches(texts, top_k):
+            for batch in client.batches(texts, top_k, threshold=threshold):
                 scores.predictions.extend(batch.predictions)
                 scores.versions.extend(repeat(batch.version, len(batch.predictions)))
         except UnavailableError as error:
@@ -49,4 +51,4 @@ def over_http(client: "Client", jobs: int) -> Scorer:
         return scores
 
     model = client.describe()
-    return Scorer(model.version, model.labels, model.label_thresholds is not None, jobs, score)
+    return Scorer(model.version, model.labels, model.label_thresholds is not None, model.text_fields, jobs, score)

@@ -28,6 +28,7 @@ class Job(msgspec.Struct, gc=False):
     texts: list[str]
     top_k: int | None = None
     explain: bool = False
+    threshold: float | None = None
     caller_left: Callable[[], bool] = lambda: False
     arrived: float = msgspec.field(default_factory=perf_counter)
     work: int = 0
@@ -122,9 +123,9 @@ class Batcher:
             asyncio.get_running_loop().call_soon(self._take_turn, perf_counter())
 
     def _run_next_batch(self) -> None:
-        by_top_k: dict[int | None, list[_Waiting]] = {}
+        by_wishes: dict[tuple[int | None, float | None], list[_Waiting]] = {}
         room, now = self._pace.work_per_batch, perf_counter()
-        while self._waiting and (self._waiting[0].job.work <= room or not by_top_k):
+        while self._waiting and (self._waiting[0].job.work <= room or not by_wishes):
             waiting = self._waiting.popleft()
             if waiting.reply.cancelled():
                 continue
@@ -133,9 +134,9 @@ class Batcher:
             except (CallerLeftError, DeadlineError) as error:
                 waiting.reply.set_exception(error)
             else:
-                by_top_k.setdefault(waiting.job.top_k, []).append(waiting)
+                by_wishes.setdefault((waiting.job.top_k, waiting.job.threshold), []).append(waiting)
                 room -= waiting.job.work
-        for group in by_top_k.values():
+        for group in by_wishes.values():
             self._answer(group)
 
     def _answer(self, group: list[_Waiting]) -> None:
@@ -211,4 +212,5 @@ class Batcher:
 def _predict(classifier: Classifier, texts: list[str], wishes: Job) -> _Batch:
     started = perf_counter()
     scored = classifier.score(texts)
-    return _Batch(scored, classifier.predictions(scored, wishes.top_k, wishes.explain), perf_counter() - started)
+    predictions = classifier.predictions(scored, wishes.top_k, wishes.explain, wishes.threshold)
+    return _Batch(scored, predictions, perf_counter() - started)

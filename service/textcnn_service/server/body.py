@@ -19,7 +19,7 @@ _SMALL_BYTES = 2**14  # Too few to hold too many texts, or to count against the 
 _BUDGET_BYTES = 4 * MAX_BODY_BYTES
 _INFLATED_PER_TURN = 2**18
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_MOST_QUOTES = 2 * (MAX_TEXTS + 10)  # With room for the fields' names.
+_MOST_VALUES = MAX_TEXTS + 50  # With room for the request's own names and options.
 
 
 class Budget:
@@ -39,7 +39,9 @@ class Budget:
         self._total -= self._held.pop(exchange, 0)
 
 
-async def read_body(exchange: Exchange, budget: Budget) -> bytes:
+async def read_body(exchange: Exchange, budget: Budget, text_fields: int) -> bytes:
+    """Decoding millions of tiny JSON values would take a gigabyte, so they are counted first (never over)."""
+    most_quotes = 2 * _MOST_VALUES * max(2 * text_fields, 1)
     _check_size(int(exchange.content_length or 0))
     compressed = exchange.content_encoding not in (b"", b"identity")
     if compressed and exchange.content_encoding not in (b"gzip", b"x-gzip", b"deflate"):
@@ -49,19 +51,27 @@ async def read_body(exchange: Exchange, budget: Budget) -> bytes:
         return first
 
     chunks: list[bytes] = []
-    size = quotes = 0
+    size = quotes = brackets = 0
     arriving = _arriving(exchange, first, more)
     async for chunk in _inflated(arriving) if compressed else arriving:
         size += len(chunk)
         _check_size(size)
-        # Decoding millions of short strings would take a gigabyte, so they are counted first, and never over-counted.
         quotes += chunk.count(b'"') - chunk.count(b'\\"') - chunk.startswith(b'"')
-        if quotes > _MOST_QUOTES:
+        brackets += chunk.count(b"{") + chunk.count(b"[")
+        if quotes > most_quotes:
             raise TooLargeError(TOO_MANY_TEXTS)
         if size > _SMALL_BYTES:
             budget.hold(exchange, len(chunk))
         chunks.append(chunk)
-    return b"".join(chunks)
+    body = b"".join(chunks)
+    if brackets > _MOST_VALUES and _commas_outside_strings(body) > most_quotes:  # Empty objects have no quotes.
+        raise TooLargeError(TOO_MANY_TEXTS)
+    return body
+
+
+def _commas_outside_strings(json: bytes) -> int:
+    parts = json.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')
+    return sum(part.count(b",") for part in parts[::2])
 
 
 async def _next_chunk(exchange: Exchange) -> tuple[bytes, bool]:

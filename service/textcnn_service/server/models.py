@@ -36,6 +36,8 @@ class Models:
             version=classifier.version,
             labels=classifier.labels,
             label_thresholds=config.label_thresholds,
+            threshold=config.threshold,
+            text_fields=config.text_fields,
             architecture=config.architecture,
             graph=config.graph,
             provider=classifier.provider,

@@ -3,8 +3,10 @@
 import re
 
 import msgspec
+from msgspec import UNSET
 from msgspec.json import encode
 
+from textcnn_model.fields import joined_texts
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.batcher import Job
 from textcnn_service.server.body import Budget, read_body
@@ -39,10 +41,12 @@ class PredictRoutes:
         batcher = self._models.batcher(name)
         try:
             # Content-Type is not consulted: `curl -d` calls JSON a form, and some clients send none.
-            request = parse_request(await read_body(exchange, self._budget))
-            texts = [request.text] if isinstance(request.text, str) else request.texts or []
-            exchange.job = job = Job(texts, request.top_k, request.explain, exchange.connection.caller_left)
-            if isinstance(request.text, str):
+            request = parse_request(await read_body(exchange, self._budget, len(batcher.classifier.config.text_fields)))
+            sent = request.texts or [] if request.text is UNSET else [request.text]
+            texts = joined_texts(sent, batcher.classifier.config.text_fields)
+            job = Job(texts, request.top_k, request.explain, request.threshold, exchange.connection.caller_left)
+            exchange.job = job
+            if request.text is not UNSET:
                 [one] = await batcher.submit(job)
                 reply = SingleReply(**msgspec.structs.asdict(one), model=name, version=job.version)
                 await exchange.reply(200, encode(reply))

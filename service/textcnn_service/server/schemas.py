@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from textcnn_model.architecture.layers import Architecture, Positive
-from textcnn_model.config import Graph, ImportRecord, TrainingRecord
+from textcnn_model.config import Graph, ImportRecord, Rate, TrainingRecord
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.errors import MalformedRequestError, TooLargeError
@@ -17,17 +17,21 @@ MAX_HEAD_BYTES = 2**16
 MAX_TEXTS = 10_000
 TOO_MANY_TEXTS = f"the request is over the limit of {MAX_TEXTS:,} texts; split it"
 
+SentText = str | dict[str, str | None]
+
 
 class PredictRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    """Either one `text` or a list of `texts`. `top_k` keeps only that many probabilities.
+    """Either one `text` or a list of `texts`. A text is a string, or an object of the model's `text_fields`.
 
-    `explain` adds the phrases that decided each label.
+    `top_k` keeps only that many probabilities. `explain` adds the phrases that decided each label.
+    `threshold` is the certainty under which to abstain, in place of the model's own.
     """
 
-    text: str | UnsetType = UNSET
-    texts: Annotated[list[str], msgspec.Meta(extra_json_schema={"maxItems": MAX_TEXTS})] | UnsetType = UNSET
+    text: SentText | UnsetType = UNSET
+    texts: Annotated[list[SentText], msgspec.Meta(extra_json_schema={"maxItems": MAX_TEXTS})] | UnsetType = UNSET
     top_k: Positive | None = None
     explain: bool = False
+    threshold: Rate | None = None
 
 
 class SingleReply(Prediction, kw_only=True):
@@ -57,6 +61,8 @@ class ModelDescription(msgspec.Struct):
     version: str
     labels: list[str]
     label_thresholds: tuple[float, ...] | None
+    threshold: float | None
+    text_fields: tuple[str, ...]
     architecture: Architecture | None
     graph: Graph | Literal["imported"]
     provider: str

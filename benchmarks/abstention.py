@@ -1,0 +1,78 @@
+"""Thresholds and the `--against` gate on banking77: `python -m benchmarks.abstention DATA`."""
+
+import random
+from functools import cached_property
+from itertools import permutations
+from pathlib import Path
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.contenders import one_core_each, trained
+from benchmarks.datasets import Task, tasks_of
+from textcnn_model.data.example import Example
+from textcnn_model.evaluation.comparison import compare
+from textcnn_model.evaluation.outcomes import Outcomes
+from textcnn_model.evaluation.threshold import cutoff_for
+from textcnn_model.training.recipe import Recipe
+from textcnn_model.training.split import split
+
+_TARGET = 0.97
+_SEEDS = 4
+_CLASSES_LEFT_OUT = 12
+_OFF_TOPIC = ("mr", "trec")
+
+
+class _BySoftmax(Outcomes):
+    @cached_property
+    def certainty(self) -> NDArray[np.float64]:
+        return self.confidence.astype(np.float64)
+
+
+def run(task: Task, seed: int, classes_left_out: int, off_topic: list[list[Example]]) -> list[Outcomes]:
+    """On the held-out rows, the test rows of known classes and of the others, and each off-topic set."""
+    labels = sorted({example.labels for example in task.train})
+    left_out = set(random.Random(seed).sample(labels, classes_left_out))
+    train, test = ([each for each in rows if each.labels not in left_out] for rows in (task.train, task.test))
+    classifier = trained(task._replace(train=train), Recipe(seed=seed, target_accuracy=_TARGET))
+    unseen = [each for each in task.test if each.labels in left_out]
+    return [Outcomes.of(classifier, rows) for rows in (split(train)[1], test, unseen, *off_topic)]
+
+
+def rates(outcomes: list[Outcomes], by_softmax: bool) -> list[float]:
+    threshold = outcomes[0].threshold
+    if by_softmax:
+        outcomes = [_BySoftmax(each.examples, each.probabilities, each.empty, each.known_labels) for each in outcomes]
+        cutoff = cutoff_for(outcomes[0], _TARGET)
+        threshold = cutoff and cutoff.threshold
+    _, test, *others = outcomes
+    kept = test.kept(threshold)
+    shares = (kept, test.correct[kept], *(each.kept(threshold) for each in others))
+    return [float(each.mean()) if len(each) else np.nan for each in shares]
+
+
+@click.command()
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def main(data: Path) -> None:
+    [task] = tasks_of(data, "banking77", folds=1)
+    off_topic = [tasks_of(data, name, folds=1)[0].train for name in _OFF_TOPIC]
+    with one_core_each() as pool:
+        pending = {
+            count: [pool.submit(run, task, seed, count, off_topic) for seed in range(_SEEDS)]
+            for count in (0, _CLASSES_LEFT_OUT)
+        }
+        runs = {count: [each.result() for each in seeds] for count, seeds in pending.items()}
+    click.echo(f"| Classes | Threshold on | Kept | Accuracy on those | Unseen classes | {' | '.join(_OFF_TOPIC)} |")
+    for count, seeds in runs.items():
+        for name, by_softmax in (("certainty", False), ("softmax", True)):
+            table = 100 * np.array([rates(each, by_softmax) for each in seeds])
+            cells = [f"{each.mean():.1f} ({each.min():.1f} to {each.max():.1f})" for each in table.T]
+            click.echo(f"| {77 - count} | {name} | {' | '.join(cells)} |")
+    for index, name in enumerate(("held-out", "test")):
+        failed = [compare(new[index], old[index]).worse for new, old in permutations(runs[0], 2)]
+        click.echo(f"On the {name} rows, {sum(failed)} of {len(failed)} ordered pairs of seeds fail the gate")
+
+
+if __name__ == "__main__":
+    main()

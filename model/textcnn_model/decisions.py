@@ -1,0 +1,38 @@
+"""From probabilities to an answer: which labels apply, and how certain that is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+# float32 holds about seven digits; the ten more that a Python float would print are noise.
+DECIMALS = 8
+
+
+def chosen_labels(probabilities: NDArray[np.float32], label_thresholds: Sequence[float] | None) -> NDArray[np.bool_]:
+    """[texts, labels]: the likeliest or, for a multi-label model, each one that reaches its threshold."""
+    if label_thresholds is None:
+        return np.asarray(probabilities.argmax(axis=1)[:, None] == np.arange(probabilities.shape[1]))
+    return probabilities >= np.array(label_thresholds)
+
+
+def confidence_of(probabilities: NDArray[np.float32], label_thresholds: Sequence[float] | None) -> NDArray[np.float32]:
+    """The probability that a text's whole answer is right."""
+    if label_thresholds is None:
+        return np.asarray(probabilities.max(axis=1))
+    chosen = chosen_labels(probabilities, label_thresholds)
+    return np.asarray(np.where(chosen, probabilities, 1 - probabilities).prod(axis=1))
+
+
+def certainty_of(probabilities: NDArray[np.float32], label_thresholds: Sequence[float] | None) -> NDArray[np.float64]:
+    """What a threshold is compared with: the confidence, marked down if the doubt is spread over many labels.
+
+    A text that lies between two labels has one rival. One that fits no label has a little of them all, and adding
+    the rivals up by their square roots makes that count. With a single rival, this is the confidence itself.
+    """
+    if label_thresholds is not None:
+        return confidence_of(probabilities, label_thresholds).astype(np.float64).round(DECIMALS)
+    roots = np.sqrt(probabilities, dtype=np.float64)
+    rivals = roots.sum(axis=1) / roots.max(axis=1) - 1
+    certainty: NDArray[np.float64] = (1 / (1 + rivals * rivals)).round(DECIMALS)
+    return certainty

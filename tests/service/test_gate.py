@@ -1,0 +1,63 @@
+import json
+import re
+
+import pytest
+
+from tests.support import INBOX, NEXT_WEEK, ROOT, ROUTER, TICKETS, invoke
+from textcnn_model.bundle import ROWS_FILE, Bundle
+from textcnn_model.data.labelled import read_labelled
+from textcnn_model.data.layout import Layout
+from textcnn_model.training.split import split
+
+AS_TRAINED = Layout(text_columns=("subject", "body"), label_column="team")
+
+
+def trained(folder, content, *options):
+    folder.with_suffix(".csv").write_text(content)
+    assert invoke("train", folder.with_suffix(".csv"), "--out", folder, *options).exit_code == 0
+    return folder
+
+
+def gate(new, file, old, *options):
+    return invoke("evaluate", new, file, "--label-column=team", "--against", old, *options)
+
+
+def test_another_seed_on_a_grown_file_passes_on_the_rows_that_neither_saw(router, tmp_path):
+    grown = NEXT_WEEK.read_text() + INBOX.read_text().partition("\n")[2].replace(" the ", "  THE ")
+    new = trained(tmp_path / "new", grown, *ROUTER, "--seed=1")
+    result = gate(new, tmp_path / "new.csv", router, "--json")
+    scores = json.loads(result.stdout)
+    held_out = sum(len(split(read_labelled(file, AS_TRAINED).examples)[1]) for file in (INBOX, NEXT_WEEK))
+    assert (result.exit_code, scores["rows"], scores["rows_left_out"]) == (0, held_out, 480 - held_out)
+    assert scores["against"]["difference"] == pytest.approx(scores["accuracy"] - scores["against"]["old"]["accuracy"])
+
+
+def test_a_model_that_lost_a_label_fails_and_the_other_way_round_passes(router, tmp_path):
+    options = [each for each in ROUTER if each != "--text-column=subject" and "target" not in each]
+    new = trained(tmp_path / "new", INBOX.read_text().replace(",bug\n", ",defect\n"), *options)
+    result = gate(new, NEXT_WEEK, router)
+    assert (result.exit_code, "worse than the old one" in result.stderr) == (3, True)
+    assert re.search(r"0\.000\* bug\n.*Added +'defect'\nRemoved +'bug'\nDifference +-", result.stdout, re.DOTALL)
+    back = gate(router, NEXT_WEEK, new)
+    assert (back.exit_code, "the new model is better" in back.stdout) == (0, True)
+
+
+def test_with_no_fair_rows_or_none_with_a_known_label_there_is_no_verdict(router, tmp_path):
+    training, _ = split(read_labelled(INBOX, AS_TRAINED).examples)
+    rows = [json.dumps({"text": each.text, "team": each.labels[0]}) for each in training]
+    (tmp_path / "seen.jsonl").write_text("\n".join(rows))
+    assert "trained on every row" in gate(router, tmp_path / "seen.jsonl", router).stderr
+    (tmp_path / "coded.csv").write_text("text,team\na,1\nb,2\n")
+    result = gate(router, tmp_path / "coded.csv", router)
+    assert (result.exit_code, "none of the labels" in result.stderr) == (1, True)
+
+
+def test_a_bundle_with_no_record_of_its_rows_draws_a_warning(bundle, caplog):
+    result = invoke("evaluate", bundle, TICKETS, "--against", ROOT / "tests" / "bundles" / "format-2", "--json")
+    assert json.loads(result.stdout)["rows"] == Bundle.open(bundle).config.training.validation.rows
+    assert "format-2 has no record of its training rows" in caplog.text
+
+
+def test_the_record_takes_four_bytes_a_row(router):
+    bundle = Bundle.open(router)
+    assert len(bundle.read(ROWS_FILE)) == 4 * bundle.config.training.rows
