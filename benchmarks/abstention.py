@@ -19,7 +19,7 @@ from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.split import split
 
 _TARGET = 0.97
-_SEEDS = 4
+_SEEDS = 6
 _CLASSES_LEFT_OUT = 12
 _OFF_TOPIC = ("mr", "trec")
 
@@ -68,10 +68,12 @@ def main(data: Path) -> None:
         for name, by_softmax in (("certainty", False), ("softmax", True)):
             table = 100 * np.array([rates(each, by_softmax) for each in seeds])
             cells = [f"{each.mean():.1f} ({each.min():.1f} to {each.max():.1f})" for each in table.T]
+            cells = ["" if "nan" in each else each for each in cells]
             click.echo(f"| {77 - count} | {name} | {' | '.join(cells)} |")
     for index, name in enumerate(("held-out", "test")):
-        failed = [compare(new[index], old[index]).worse for new, old in permutations(runs[0], 2)]
-        click.echo(f"On the {name} rows, {sum(failed)} of {len(failed)} ordered pairs of seeds fail the gate")
+        pairs = [compare(new[index], old[index]) for new, old in permutations(runs[0], 2)]
+        failed, gap = sum(each.worse for each in pairs), 100 * max(each.difference for each in pairs)
+        click.echo(f"On the {name} rows, {failed} of {len(pairs)} pairs of seeds fail, and differ by up to {gap:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What `predict` accepts, in process and through a client."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
 
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text
@@ -28,6 +29,6 @@ def check_options(top_k: int | None, threshold: float | None) -> None:
 def _checked_field(value: object, index: int, name: str) -> str | None:
     if isinstance(value, str):
         return str(value)  # NumPy's strings are a subclass.
-    if value is None or (isinstance(value, float) and value != value):  # pandas has NaN for an empty cell.
+    if value is None or (isinstance(value, Real) and value != value):  # pandas has NaN for an empty cell.
         return None
     raise InvalidInputError(f"texts[{index}][{name!r}] is {type(value).__name__}, not str")

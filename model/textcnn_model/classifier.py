@@ -105,7 +105,7 @@ class Classifier:
     ) -> list[Prediction]:
         """The second half."""
         predictions = self._predictions(scored, top_k)
-        if (threshold := self.config.threshold if threshold is None else threshold) is not None:
+        if (threshold := self.config.threshold_for(threshold)) is not None:
             certainties = certainty_of(scored.probabilities, self.config.label_thresholds).tolist()
             for prediction, certainty in zip(predictions, certainties, strict=True):
                 prediction.certainty = certainty

@@ -123,6 +123,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     def multi_label(self) -> bool:
         return self.label_thresholds is not None
 
+    def threshold_for(self, override: float | None) -> float | None:
+        return self.threshold if override is None else override
+
     @property
     def missed_its_target(self) -> bool:
         return bool(self.training and self.training.target_accuracy and self.threshold is None)

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 # float32 holds about seven digits; the ten more that a Python float would print are noise.
 DECIMALS = 8
+# A lower one turns away more off-topic texts, and more right answers with them.
+_POWER = 2 / 3
 
 
 def chosen_labels(probabilities: NDArray[np.float32], label_thresholds: Sequence[float] | None) -> NDArray[np.bool_]:
@@ -28,11 +30,11 @@ def certainty_of(probabilities: NDArray[np.float32], label_thresholds: Sequence[
     """What a threshold is compared with: the confidence, marked down if the doubt is spread over many labels.
 
     A text that lies between two labels has one rival. One that fits no label has a little of them all, and adding
-    the rivals up by their square roots makes that count. With a single rival, this is the confidence itself.
+    the rivals up by a power under 1 makes that count. With a single rival, this is the confidence itself.
     """
     if label_thresholds is not None:
         return confidence_of(probabilities, label_thresholds).astype(np.float64).round(DECIMALS)
-    roots = np.sqrt(probabilities, dtype=np.float64)
-    rivals = roots.sum(axis=1) / roots.max(axis=1) - 1
-    certainty: NDArray[np.float64] = (1 / (1 + rivals * rivals)).round(DECIMALS)
+    powers = probabilities**_POWER
+    rivals = powers.sum(axis=1, dtype=np.float64) / powers.max(axis=1) - 1
+    certainty: NDArray[np.float64] = (1 / (1 + rivals ** (1 / _POWER))).round(DECIMALS)
     return certainty

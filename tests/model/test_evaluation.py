@@ -47,7 +47,7 @@ def test_a_single_label_model_refuses_rows_with_several():
 
 def test_certainty_is_the_score_with_one_rival_and_less_with_many():
     probabilities = np.array([[0.8, 0.2, 0, 0, 0], [0.8, 0.05, 0.05, 0.05, 0.05], [1, 0, 0, 0, 0]], np.float32)
-    assert certainty_of(probabilities, None) == pytest.approx([0.8, 0.5, 1])
+    assert certainty_of(probabilities, None) == pytest.approx([0.8, 2 / 3, 1])
     assert certainty_of(probabilities[:, :2], (0.5, 0.1)) == pytest.approx([0.8 * 0.2, 0.8 * 0.95, 1])
 
 
@@ -64,6 +64,10 @@ def test_the_threshold_keeps_the_most_rows_that_reach_the_target(target, rows, a
 def test_a_few_lucky_rows_make_no_threshold():
     assert cutoff_for(outcomes_of([("a", [0.9, 0.1])] * 9), 0.9) is None
     assert cutoff_for(outcomes_of([("a", [0.9, 0.1])] * 9 + [("b", [0.8, 0.2])] * 3), 0.9).accuracy == 0.75
+
+
+def test_the_threshold_goes_no_lower_just_to_keep_a_mistake():
+    assert cutoff_for(outcomes_of([("a", [0.9, 0.1])] * 40 + [("b", [0.6, 0.4])]), 0.9).rows == 40
 
 
 def answering(right, text=None):

@@ -22,7 +22,9 @@ def scored(tmp_path, *options):
     (tmp_path / "in.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in TEXTS))
     assert invoke("score", tmp_path / "in.jsonl", "--out", tmp_path / "out.csv", "--overwrite", *options).exit_code == 0
     with (tmp_path / "out.csv").open() as file:
-        return [row["abstained"] == "true" for row in csv.DictReader(file)]
+        rows = list(csv.DictReader(file))
+    assert ("certainty" in rows[0]) == ("--threshold" in options)
+    return [row["abstained"] == "true" for row in rows]
 
 
 @pytest.mark.parametrize(

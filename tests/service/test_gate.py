@@ -28,7 +28,12 @@ def test_another_seed_on_a_grown_file_passes_on_the_rows_that_neither_saw(router
     result = gate(new, tmp_path / "new.csv", router, "--json")
     scores = json.loads(result.stdout)
     held_out = sum(len(split(read_labelled(file, AS_TRAINED).examples)[1]) for file in (INBOX, NEXT_WEEK))
-    assert (result.exit_code, scores["rows"], scores["rows_left_out"]) == (0, held_out, 480 - held_out)
+    assert (result.exit_code, scores["passed"], scores["rows"], scores["rows_left_out"]) == (
+        0,
+        True,
+        held_out,
+        480 - held_out,
+    )
     assert scores["against"]["difference"] == pytest.approx(scores["accuracy"] - scores["against"]["old"]["accuracy"])
 
 
@@ -38,6 +43,12 @@ def test_a_model_that_lost_a_label_fails_and_the_other_way_round_passes(router, 
     result = gate(new, NEXT_WEEK, router)
     assert (result.exit_code, "worse than the old one" in result.stderr) == (3, True)
     assert re.search(r"0\.000\* bug\n.*Added +'defect'\nRemoved +'bug'\nDifference +-", result.stdout, re.DOTALL)
+    assert "refuses a text with the field 'subject'" in result.stderr
+    assert "the new one has no threshold" in result.stderr
+    plain, by_body = (
+        json.loads(gate(new, INBOX, router, "--json", *more).stdout) for more in ([], ["--text-column=body"])
+    )
+    assert plain == by_body
     back = gate(router, NEXT_WEEK, new)
     assert (back.exit_code, "the new model is better" in back.stdout) == (0, True)
 

@@ -12,6 +12,9 @@ from textcnn_model.data.identity import text_hashes
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.scores import Z_95, class_scores, overall_scores
 
+# The range allows for the luck of the rows. Two seeds of one recipe also truly differ, by up to about this.
+_SEED_NOISE = 0.005
+
 
 class ClassChange(msgspec.Struct, frozen=True):
     label: str
@@ -39,7 +42,7 @@ def compare(new: Outcomes, old: Outcomes) -> Comparison:
         old=overall_scores(old),
         difference=float(new.correct.mean() - old.correct.mean()),
         difference_interval=interval,
-        worse=interval[1] < 0,
+        worse=interval[1] < -_SEED_NOISE,
         worse_classes=_worse_classes(new, old, copies),
         labels_added=_missing_from(old.known_labels, new.known_labels),
         labels_removed=_missing_from(new.known_labels, old.known_labels),

@@ -29,10 +29,10 @@ class Outcomes:
     @classmethod
     def of(cls, classifier: Classifier, examples: Sequence[Example], threshold: float | None = None) -> Self:
         config = classifier.config
-        threshold = config.threshold if threshold is None else threshold
+        threshold = config.threshold_for(threshold)
         blocks = classifier.in_blocks([each.text for each in examples], lambda each: (each.probabilities, each.empty))
         probabilities, empty = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-        return cls(examples, probabilities, empty, config.labels, config.label_thresholds, threshold)
+        return cls(examples, probabilities, empty.astype(np.bool_), config.labels, config.label_thresholds, threshold)
 
     @property
     def multi_label(self) -> bool:

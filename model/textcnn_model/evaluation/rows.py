@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -30,7 +31,7 @@ class FairRows(NamedTuple):
 def rows_for(bundle: Bundle, file: Path, layout: Layout, threshold: float | None) -> list[Example]:
     config, examples = bundle.config, _read(bundle, file, layout)
     # With a threshold, a file of nothing but other topics is a fair test.
-    abstains = threshold is not None or config.threshold is not None
+    abstains = config.threshold_for(threshold) is not None
     check_labels(examples, config.labels, config.multi_label, all_may_be_unseen=abstains)
     return examples
 
@@ -44,8 +45,8 @@ def trained_on(bundle: Bundle, examples: Sequence[Example]) -> set[Place] | None
 
 def fair_rows(new: Bundle, old: Bundle, file: Path, layout: Layout) -> FairRows:
     read_alike = (new.config.text_fields, new.config.multi_label) == (old.config.text_fields, old.config.multi_label)
-    for_new = _read(new, file, layout)
-    for_old = for_new if read_alike else _read(old, file, layout)
+    for_new = _read_own_columns(new, file, layout)
+    for_old = for_new if read_alike else _read_own_columns(old, file, layout)
     shared = {example.place for example in for_new} & {example.place for example in for_old}
     fair = set(shared)
     for bundle, examples in ((new, for_new), (old, for_old)):
@@ -58,6 +59,17 @@ def fair_rows(new: Bundle, old: Bundle, file: Path, layout: Layout) -> FairRows:
     for bundle, examples in ((new, for_new), (old, for_old)):
         check_labels(examples, bundle.config.labels, bundle.config.multi_label, model=bundle.name)
     return FairRows(for_new, for_old, left_out=len(shared) - len(fair))
+
+
+def _read_own_columns(bundle: Bundle, file: Path, layout: Layout) -> list[Example]:
+    """Read by other columns, its training rows would go unrecognized. So `--text-column` is only a second choice."""
+    if layout.text_columns and (fields := bundle.config.text_fields):
+        with suppress(DataError):
+            return _read(bundle, file, replace(layout, text_columns=fields))
+    try:
+        return _read(bundle, file, layout)
+    except DataError as error:
+        raise DataError(f"for {bundle.name}: {error}") from error
 
 
 def _read(bundle: Bundle, file: Path, layout: Layout) -> list[Example]:

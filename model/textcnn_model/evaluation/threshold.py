@@ -25,6 +25,13 @@ def cutoffs(outcomes: Outcomes) -> list[Cutoff]:
 
 
 def cutoff_for(outcomes: Outcomes, target_accuracy: float) -> Cutoff | None:
-    """The one that keeps the most rows at that accuracy or, if none reaches it, the one that comes closest."""
+    """The one that keeps the most right answers at that accuracy or, if none reaches it, the one that comes closest.
+
+    It goes no lower just to keep mistakes that the target has room for.
+    """
     trusted = [each for each in cutoffs(outcomes) if each.rows >= LEAST_ROWS]
-    return max(trusted, key=lambda each: min(each.accuracy, target_accuracy), default=None)
+
+    def merit(cutoff: Cutoff) -> tuple[float, ...]:
+        return min(cutoff.accuracy, target_accuracy), round(cutoff.rows * cutoff.accuracy), cutoff.threshold
+
+    return max(trusted, key=merit, default=None)

@@ -8,9 +8,10 @@ import click
 import msgspec
 
 from textcnn_model.bundle import Bundle
-from textcnn_model.config import Device, Scores
+from textcnn_model.config import Config, Device, Scores
 from textcnn_model.data.layout import Layout
 from textcnn_model.errors import listing
+from textcnn_model.fields import name_key
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import missed_target, one_cell, score_lines
 
@@ -75,7 +76,10 @@ def evaluate(
         rows = fair_rows(bundle, old, file, layout)
         outcomes = Outcomes.of(classifier, rows.for_new, threshold)
         comparison = compare(outcomes, Outcomes.of(Classifier(old, device), rows.for_old, threshold))
-        facts = {"rows_left_out": rows.left_out, "against": comparison}
+        passed = not (comparison.worse or bundle.config.missed_its_target)
+        facts = {"passed": passed, "rows_left_out": rows.left_out, "against": comparison}
+        for change in _changes_for_callers(bundle.config, old.config):
+            click.echo(f"Callers will notice: {change}", err=True)
 
     scores, classes = overall_scores(outcomes), class_scores(outcomes)
     if as_json:
@@ -90,10 +94,17 @@ def evaluate(
         click.echo("\n".join(_change_lines(comparison, scores)))
     if report is not None:
         _write_report(report, outcomes, bundle, file)
-    if comparison and (comparison.worse or bundle.config.missed_its_target):
+    if comparison and not passed:
         cause = "It is worse than the old one, beyond noise." if comparison.worse else missed_target(bundle.config)
         click.echo(f"{bundle.name} does not pass. {cause}", err=True)
         raise click.exceptions.Exit(_GATE_FAILED)
+
+
+def _changes_for_callers(new: Config, old: Config) -> Iterator[str]:
+    if lost := [name for name in old.text_fields if name_key(name) not in map(name_key, new.text_fields)]:
+        yield f"the new model refuses a text with the field {listing(lost)}"
+    if old.threshold is not None and new.threshold is None:
+        yield "the old model abstains when it is unsure, and the new one has no threshold"
 
 
 def _class_lines(classes: Sequence["ClassScores"]) -> Iterator[str]:
@@ -115,7 +126,8 @@ def _change_lines(comparison: "Comparison", scores: Scores) -> Iterator[str]:
     for title, labels in (("Added", comparison.labels_added), ("Removed", comparison.labels_removed)):
         yield f"{title:<12} {listing(labels, 30) or 'no labels'}"
     low, high = comparison.difference_interval
-    verdict = "worse" if comparison.worse else "better" if low > 0 else "within noise of the old one"
+    unclear = f"within noise of the old one: a loss of up to {-100 * low:.1f} points would go unseen"
+    verdict = "worse" if comparison.worse else "better" if low > 0 else unclear
     yield f"Difference   {100 * comparison.difference:+.1f} points (95% sure: {100 * low:+.1f} to {100 * high:+.1f})"
     yield f"On these {scores.rows:,} rows, the new model is {verdict}."
 

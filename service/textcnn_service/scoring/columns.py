@@ -54,6 +54,8 @@ class AddedColumns:
         else:
             fields = [("predicted_label", pa.string()), ("predicted_score", pa.float64())]
         fields += [("abstained", pa.bool_()), ("model_version", pa.string()), ("prediction_error", pa.string())]
+        if wishes.threshold is not None:
+            fields += [("certainty", pa.float64())]
         for rank in range(1, self._top_k + 1):
             fields += [(f"top_{rank}_label", pa.string()), (f"top_{rank}_score", pa.float64())]
         if wishes.probabilities:
@@ -91,6 +93,8 @@ class AddedColumns:
         return added, tally
 
     def _optional_columns(self, predictions: list[Prediction]) -> Iterable[list[Any]]:
+        if self._wishes.threshold is not None:
+            yield [each.certainty for each in predictions]
         if self._top_k:
             ranked = [sorted(each.probabilities.items(), key=lambda item: -item[1]) for each in predictions]
             for rank in range(self._top_k):
