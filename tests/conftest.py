@@ -37,7 +37,7 @@ def classifier(bundle):
 def server(bundle):
     from textcnn_service.cli.serve import DEMO
 
-    with serving(bundle, DEMO, "--workers=2") as client:
+    with serving(bundle, DEMO, "--workers=2", "--grpc-port=0") as client:
         yield client
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -31,6 +31,22 @@ USER_ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.path
 def textcnn(*arguments, **options):
     """Run the command in a process of its own."""
     return subprocess.run([*TEXTCNN, *map(str, arguments)], capture_output=True, timeout=300, **options)
+
+
+def run(*command, **options):
+    """Any other program, which must succeed."""
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr + result.stdout
+    return result.stdout
+
+
+@contextmanager
+def background(*command, **options):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def invoke(*arguments):
@@ -63,6 +79,9 @@ class Server(httpx2.Client):
     def connect(self):
         return socket.create_connection((self.base_url.host, self.base_url.port), timeout=30)
 
+    def grpc_address(self):
+        return self.logged("gRPC is on")[0]["address"]
+
     def workers(self):
         return psutil.Process(self.process.pid).children()
 
@@ -89,6 +108,11 @@ def serving(*arguments, command=TEXTCNN, client=None, **options):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as holder:
         return holder.getsockname()[1]
+
+
+def answers(url):
+    with suppress(httpx2.TransportError):
+        return httpx2.get(url, trust_env=False).is_success
 
 
 def wait_until(condition, seconds=60):

@@ -13,7 +13,11 @@ TICKET = {"text": {"subject": "Invoice 204", "body": "I was charged twice"}}
 
 
 @pytest.mark.parametrize(
-    "options", ["--embeddings random --embedding-dim 32 --filters 16", pytest.param("", marks=pytest.mark.hub)]
+    "options",
+    [
+        pytest.param("--embeddings random --embedding-dim 32 --filters 16", marks=pytest.mark.slow),
+        pytest.param("", marks=pytest.mark.hub),
+    ],
 )
 def test_the_guide_trains_serves_promotes_and_goes_back_under_load(tmp_path, options):
     (tmp_path / "examples").symlink_to(ROOT / "examples")

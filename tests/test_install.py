@@ -1,19 +1,12 @@
 """The package as users get it: installed in a clean environment, away from the checkout."""
 
-import shutil
 import subprocess
 import sys
 import venv
 
 import pytest
 
-from tests.support import ROOT, TICKETS, serving
-
-
-def run(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+from tests.support import ROOT, TICKETS, run, serving
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +21,7 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.integration
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_plain_install_serves_the_demo_without_torch(repository, tmp_path, source):
     requirement = f"git+{repository.as_uri()}"

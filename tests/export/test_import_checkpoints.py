@@ -20,6 +20,8 @@ from textcnn_export.importing.tokenizing import build_tokenizing
 from textcnn_model import Classifier
 from textcnn_model.errors import ForeignModelError
 
+pytestmark = pytest.mark.slow
+
 GAUSSIC = "--tokenizer char --unk-token none --length 60 --padding-side left --truncation-side left --activation none"
 
 

@@ -18,6 +18,8 @@ from textcnn_model.errors import NetworkError
 from textcnn_model.session import Session
 from textcnn_model.training.network import Conv, TextCNN
 
+pytestmark = pytest.mark.slow
+
 VOCABULARY = 30
 MAX, MEAN = spec.MaxOverTime(), spec.MeanOverTime()
 TRAPS = {

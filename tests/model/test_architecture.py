@@ -114,6 +114,7 @@ ONE_HOT = f'embedding = "one-hot"\ntokenizer = "char"\nlength = 60\nlayers = [{C
 
 
 @pytest.mark.parametrize(("content", "options"), [(STACK, ["--embeddings", "random"]), (ONE_HOT, [])])
+@pytest.mark.slow
 def test_a_described_network_learns_and_serves_texts_of_any_length(content, options, tmp_path):
     (tmp_path / "net.toml").write_text(content, "utf-8-sig")
     result = invoke("train", TICKETS, "--out", tmp_path / "out", "--config", tmp_path / "net.toml", *options)

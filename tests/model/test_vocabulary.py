@@ -141,6 +141,7 @@ def test_the_rand_variant_needs_no_embeddings():
     assert build(["text"], embeddings="no/such-model", variant="rand")[0].source == "random"
 
 
+@pytest.mark.slow
 def test_offline_the_error_names_the_option_that_needs_no_network(tmp_path):
     with socket.socket() as deaf:  # Bound, and never listening.
         deaf.bind(("127.0.0.1", 0))

@@ -18,9 +18,12 @@ def submit_together(classifier, jobs, capacity=50_000):
     ledger = private_ledger(models=1)
     batcher = Batcher(classifier, Metrics(ledger, 0, drift_window=1).models[0], capacity, timeout=30)
 
+    async def answer(job):
+        return [prediction for part in await batcher.answer(job, list) for prediction in part]
+
     async def submit():
         each = (job if isinstance(job, Job) else Job(job) for job in jobs)
-        return await asyncio.gather(*map(batcher.submit, each), return_exceptions=True)
+        return await asyncio.gather(*map(answer, each), return_exceptions=True)
 
     replies = asyncio.run(submit())
     *batches, texts = ledger["models"]["batch_size"][0, 0]

@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -45,7 +44,7 @@ def test_metrics_count_requests_and_texts_under_fixed_labels(server):
     assert "secret" not in str(after)
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool, from Prometheus")
+@pytest.mark.integration
 def test_promtool_accepts_the_metrics(server):
     server.post("/models/demo/predict", json={"texts": ["my card"] * 200})
     scrape = server.get("/metrics").text

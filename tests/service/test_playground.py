@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support import serving
 from textcnn_service.cli.serve import DEMO
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+pytestmark = pytest.mark.integration
 MARKUP = "<img src=x onerror=alert(1)>"
 
 

@@ -1,7 +1,6 @@
 """Serving and predicting make no outgoing connection, and write nothing to the home folder."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -31,7 +30,7 @@ def test_nothing_is_written_to_the_home_folder(bundle, home, user_environment):
     assert list(home.iterdir()) == []
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="only strace sees what native libraries connect to")
+@pytest.mark.integration  # Only strace sees what native libraries connect to.
 def test_no_connection_is_made(bundle, tmp_path, user_environment):
     trace = tmp_path / "trace"
     # -D leaves the traced program as our own child, so that it gets our signal to stop.

@@ -22,6 +22,8 @@ KILLED_AT_A_RENAME = """
 import signal, sys
 from textcnn_service.cli import main
 
+pytestmark = pytest.mark.slow
+
 events, count = sys.argv.pop(1).split(), int(sys.argv.pop(1))
 
 def kill(event, arguments):

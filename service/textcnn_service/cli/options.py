@@ -86,9 +86,13 @@ def flag_of(name: str) -> str:
     return next(param.opts[0] for param in click.get_current_context().command.params if param.name == name)
 
 
-def require_train_extra() -> None:
-    for package in ("torch", "onnx", "onnxscript"):
+def require_extra(extra: str, needed_by: str, *packages: str) -> None:
+    for package in packages:
         if find_spec(package) is None:
             raise click.ClickException(
-                f"this command needs {package}; in a clone of textcnn-serve, run: pip install '.[train]'"
+                f"{needed_by} needs {package}; in a clone of textcnn-serve, run: pip install '.[{extra}]'"
             )
+
+
+def require_train_extra() -> None:
+    require_extra("train", "this command", "torch", "onnx", "onnxscript")

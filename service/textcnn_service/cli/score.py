@@ -2,7 +2,6 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -107,8 +106,7 @@ def _on_a_server(job: "Job", url: str, retry_for: float, jobs: int | None) -> "T
 
 
 def _on_ray(job: "Job", model: Path, device: Device, jobs: int | None) -> "Tally":
-    if find_spec("ray") is None:
-        raise click.ClickException("--engine ray needs Ray; in a clone of textcnn-serve, run: pip install '.[ray]'")
+    options.require_extra("ray", "--engine ray", "ray")
     from textcnn_model.classifier import Classifier
     from textcnn_service.scoring.cluster import run_on_ray
 

@@ -22,6 +22,7 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @click.argument("models", nargs=-1, type=click.Path(), envvar="TEXTCNN_MODELS")
 @_option("--host", default=DEFAULTS.host, help="0.0.0.0 lets other machines connect.")
 @_option("--port", type=click.IntRange(0, 65535), default=DEFAULTS.port, help="0 picks a free one.")
+@_option("--grpc-port", type=click.IntRange(0, 65535), help="Also serve the Open Inference Protocol over gRPC.")
 @_option("--workers", type=options.POSITIVE, show_default="what cores and memory allow, up to 4", help="Processes.")
 @options.device
 @_option("--queue-texts", type=options.POSITIVE, default=DEFAULTS.queue_texts, help="Texts that may wait, in a worker.")
@@ -70,6 +71,10 @@ def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: Any, **ch
     for name, value in choices.items():
         if name.startswith("ssl_") and value and not choices["ssl_certfile"]:
             raise click.UsageError(f"{options.flag_of(name)} needs --ssl-certfile")
+    if choices["grpc_port"] is not None:
+        options.require_extra("grpc", "--grpc-port", "grpc", "open_inference")
+        if unsupported := next(filter(choices.get, ("ssl_keyfile_password", "ssl_ciphers")), None):
+            raise click.UsageError(f"{options.flag_of(unsupported)} cannot be applied to --grpc-port")
     settings = Settings(models=models or (str(DEMO),), api_keys=_keys(api_keys, api_key_file), **choices)
 
     from textcnn_service.server.run import run

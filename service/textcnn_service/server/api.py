@@ -6,13 +6,14 @@ from importlib.metadata import version
 
 import msgspec
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 from fastapi.telemetry import TelemetryConfig
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
 from textcnn_model.errors import TextCNNError
+from textcnn_service.server.discovery import add_discovery
 from textcnn_service.server.errors import REFUSALS
 from textcnn_service.server.metrics.exposition import Exposition
 from textcnn_service.server.models import Models
@@ -53,10 +54,6 @@ def create_api(models: Models, exposition: Exposition, is_draining: Callable[[],
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), media_type=content_type)
 
-    @api.get("/", include_in_schema=False)
-    async def home() -> Response:
-        return RedirectResponse("docs")
-
     @api.exception_handler(TextCNNError)
     async def refusal(_: Request, error: TextCNNError) -> Response:
         return _json(ErrorReply(str(error)), REFUSALS[type(error)].status)
@@ -66,6 +63,7 @@ def create_api(models: Models, exposition: Exposition, is_draining: Callable[[],
         message = f"{error.detail}: {request.method} {request.scope['path'][:200]}; the routes are listed at /docs"
         return _json(ErrorReply(message), error.status_code, error.headers)
 
+    add_discovery(api, models, is_draining)
     add_playground(api, needs_key)
     complete_schema(api, needs_key)
     return api

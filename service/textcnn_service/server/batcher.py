@@ -69,30 +69,19 @@ class Batcher:
         self._pace = Pace.of(classifier)
         self._metrics.serve(classifier)
 
-    def is_large(self, job: Job) -> bool:
-        """Whether it is more than the event loop can spare the time for. The first call weighs the job."""
-        job.work = job.work or self._pace.work_of(job.texts, job.top_k)
-        return job.explain or job.work > self._pace.work_per_batch
-
-    async def submit(self, job: Job) -> list[Prediction]:
-        if self.is_large(job):
-            return [prediction for part in await self.submit_packed(job, list) for prediction in part]
+    async def answer(self, job: Job, pack: Callable[[list[Prediction]], Packed]) -> list[Packed]:
+        """What `pack` makes of the predictions, in order: all at once or, for a large job, a slice at a time."""
+        job.work = self._pace.work_of(job.texts, job.top_k)
         self._admit(job)
         try:
+            if job.explain or job.work > self._pace.work_per_batch:
+                return await self._run_in_slices(job, pack)
             loop = asyncio.get_running_loop()
             reply: asyncio.Future[list[Prediction]] = loop.create_future()
             if not self._waiting:
                 loop.call_soon(self._gather, 1)
             self._waiting.append(_Waiting(job, reply))
-            return await reply
-        finally:
-            self._count(-len(job.texts))
-
-    async def submit_packed(self, job: Job, pack: Callable[[list[Prediction]], Packed]) -> list[Packed]:
-        """For a large job: what `pack` makes of each slice's predictions, in order."""
-        self._admit(job)
-        try:
-            return await self._run_in_slices(job, pack)
+            return [pack(await reply)]
         finally:
             self._count(-len(job.texts))
 

@@ -12,7 +12,7 @@ from textcnn_service.server.errors import (
     TooSlowError,
     UnknownEncodingError,
 )
-from textcnn_service.server.exchange import Exchange
+from textcnn_service.server.exchange import Exchange, HttpExchange
 from textcnn_service.server.schemas import MAX_BODY_BYTES, MAX_TEXTS, TOO_MANY_TEXTS
 
 _SMALL_BYTES = 2**14  # Too few to hold too many texts, or to count against the budget.
@@ -35,11 +35,15 @@ class Budget:
         self._held[exchange] = self._held.get(exchange, 0) + size
         self._total += size
 
+    def hold_if_large(self, exchange: Exchange, size: int, refuse: bool = True) -> None:
+        if size > _SMALL_BYTES:
+            self.hold(exchange, size, refuse)
+
     def release(self, exchange: Exchange) -> None:
         self._total -= self._held.pop(exchange, 0)
 
 
-async def read_body(exchange: Exchange, budget: Budget, text_fields: int) -> bytes:
+async def read_body(exchange: HttpExchange, budget: Budget, text_fields: int) -> bytes:
     """Decoding millions of tiny JSON values would take a gigabyte, so they are counted first (never over)."""
     most_quotes = 2 * _MOST_VALUES * max(2 * text_fields, 1)
     _check_size(int(exchange.content_length or 0))
@@ -54,17 +58,19 @@ async def read_body(exchange: Exchange, budget: Budget, text_fields: int) -> byt
     size = quotes = brackets = 0
     arriving = _arriving(exchange, first, more)
     async for chunk in _inflated(arriving) if compressed else arriving:
+        json = chunk if exchange.json_length is None else chunk[: max(exchange.json_length - size, 0)]
         size += len(chunk)
         _check_size(size)
-        quotes += chunk.count(b'"') - chunk.count(b'\\"') - chunk.startswith(b'"')
-        brackets += chunk.count(b"{") + chunk.count(b"[")
+        quotes += json.count(b'"') - json.count(b'\\"') - json.startswith(b'"')
+        brackets += json.count(b"{") + json.count(b"[")
         if quotes > most_quotes:
             raise TooLargeError(TOO_MANY_TEXTS)
         if size > _SMALL_BYTES:
             budget.hold(exchange, len(chunk))
         chunks.append(chunk)
     body = b"".join(chunks)
-    if brackets > _MOST_VALUES and _commas_outside_strings(body) > most_quotes:  # Empty objects have no quotes.
+    # Empty objects have no quotes.
+    if brackets > _MOST_VALUES and _commas_outside_strings(body[: exchange.json_length]) > most_quotes:
         raise TooLargeError(TOO_MANY_TEXTS)
     return body
 
@@ -74,14 +80,14 @@ def _commas_outside_strings(json: bytes) -> int:
     return sum(part.count(b",") for part in parts[::2])
 
 
-async def _next_chunk(exchange: Exchange) -> tuple[bytes, bool]:
+async def _next_chunk(exchange: HttpExchange) -> tuple[bytes, bool]:
     message = await exchange.receive()
     if message["type"] == "http.disconnect":
         raise TooSlowError if exchange.connection.timed_out else CallerLeftError
     return message["body"], message["more_body"]
 
 
-async def _arriving(exchange: Exchange, chunk: bytes, more: bool) -> AsyncIterator[bytes]:
+async def _arriving(exchange: HttpExchange, chunk: bytes, more: bool) -> AsyncIterator[bytes]:
     size = len(chunk)
     yield chunk
     while more:

@@ -8,9 +8,8 @@ from contextlib import suppress
 
 from starlette.types import Scope
 
+from textcnn_service.server import routes
 from textcnn_service.server.errors import UnauthorizedError
-
-OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
 
 
 class Keys:
@@ -19,7 +18,7 @@ class Keys:
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
     def check(self, scope: Scope) -> None:
-        if scope["path"] in OPEN_PATHS:
+        if scope["path"] in routes.OPEN:
             return
         offered = [hashlib.sha256(key).digest() for key in _offered(scope["headers"])]
         if not sum(hmac.compare_digest(one, other) for one in offered for other in self._digests):

@@ -5,9 +5,7 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI
 
-from textcnn_service.server import schemas
-from textcnn_service.server.keys import OPEN_PATHS
-from textcnn_service.server.predict import DEFAULT_ROUTE, NAMED_ROUTE
+from textcnn_service.server import routes, schemas
 
 _REFERENCE = "#/components/schemas/{name}"
 _TYPES = (
@@ -40,7 +38,7 @@ def complete_schema(api: FastAPI, needs_key: bool) -> None:
     if needs_key:
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"key": []}]
-        for path in OPEN_PATHS:
+        for path in routes.OPEN & schema["paths"].keys():
             schema["paths"][path]["get"]["security"] = []
     predict = {
         "requestBody": {
@@ -51,8 +49,8 @@ def complete_schema(api: FastAPI, needs_key: bool) -> None:
     }
     name = {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}}
     schema["paths"] = {
-        DEFAULT_ROUTE: {"post": {"summary": "Classify with the first model", **predict}},
-        NAMED_ROUTE: {"post": {"summary": "Classify with a named model", "parameters": [name], **predict}},
+        routes.PREDICT: {"post": {"summary": "Classify with the first model", **predict}},
+        routes.PREDICT_NAMED: {"post": {"summary": "Classify with a named model", "parameters": [name], **predict}},
         **schema["paths"],
     }
 

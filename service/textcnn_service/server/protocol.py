@@ -16,9 +16,11 @@ from textcnn_service.server.schemas import MAX_HEAD_BYTES, ErrorReply
 
 Phase = Literal["idle", "arriving", "working", "unread"]
 
-_JSON_HEAD = b"%sdate: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\nx-request-id: %s\r\n%s%s\r\n"
+JSON = b"content-type: application/json\r\n"
+_HEAD = b"%sdate: %s\r\ncontent-length: %d\r\nx-request-id: %s\r\n%s%s\r\n"
 _CLOSE = b"connection: close\r\n"
 _ID_PREFIX, _id_numbers = os.urandom(8).hex().encode(), count()
+_MOST_BYTES_IN_ONE_WRITE = 2**18
 _DEEPEST_PIPELINE = 256
 _LAST_CALL_SECONDS = 0.3
 _LINGER_SECONDS = 5
@@ -45,25 +47,27 @@ class Connection(HttpToolsProtocol):
 
     # What the application and the worker call.
 
-    async def reply(self, status: int, request_id: bytes, headers: bytes, body: bytes, more: Sequence[bytes]) -> None:
-        """Send JSON in one write, and any `more` of it in turns. Through ASGI it takes two, and header checks."""
+    async def reply(self, status: int, request_id: bytes, headers: bytes, body: Sequence[bytes]) -> None:
+        """Send a reply in one write, or a large one in turns. Through ASGI it takes two, and header checks."""
         cycle = self._answering
         if cycle is None or cycle.response_started:
             return
         cycle.response_started = True
         if cycle.waiting_for_100_continue:  # It may or may not send its body now, so what follows is ambiguous.
             cycle.keep_alive = False
-        head = self._head(status, len(body) + sum(map(len, more)), request_id, headers, cycle.keep_alive)
-        if cycle.scope["method"] == "HEAD":
-            body, more = b"", ()
-        for part in (head + body, *more):
+        length = sum(map(len, body))
+        parts = [self._head(status, length, request_id, headers, cycle.keep_alive)]
+        if cycle.scope["method"] != "HEAD":
+            parts += body
+        in_turns = length > _MOST_BYTES_IN_ONE_WRITE
+        for part in parts if in_turns else [b"".join(parts)]:
             if self.flow.write_paused:  # A slow reader's reply is not copied to a buffer.
                 await self.flow.drain()
             if self.transport.is_closing():
                 break
             self.transport.write(part)
             self._progress += 1
-            if more:
+            if in_turns:
                 await asyncio.sleep(0)
         cycle.response_complete = True
         if not cycle.keep_alive:
@@ -224,9 +228,9 @@ class Connection(HttpToolsProtocol):
             self.count_refusal(refusal)
         if not (self.transport.is_closing() or (in_application and self.cycle.response_started)):
             body = msgspec.json.encode(ErrorReply(str(error)))
-            self.transport.write(self._head(refusal.status, len(body), new_request_id(), b"", keep_alive=False) + body)
+            self.transport.write(self._head(refusal.status, len(body), new_request_id(), JSON, keep_alive=False) + body)
         self.transport.close()
 
     def _head(self, status: int, length: int, request_id: bytes, headers: bytes, keep_alive: bool) -> bytes:
         [(_, date)] = self.server_state.default_headers
-        return _JSON_HEAD % (STATUS_LINE[status], date, length, request_id, headers, b"" if keep_alive else _CLOSE)
+        return _HEAD % (STATUS_LINE[status], date, length, request_id, headers, b"" if keep_alive else _CLOSE)

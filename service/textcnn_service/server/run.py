@@ -10,15 +10,18 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Protocol
 
+import msgspec
+
 from textcnn_model.bundle import Bundle
 from textcnn_model.errors import BundleError
+from textcnn_service.server.errors import StartError
 from textcnn_service.server.logs import configure_logs
 from textcnn_service.server.metrics.ledger import private_ledger
 from textcnn_service.server.processes.listener import Listener
 from textcnn_service.server.processes.loop import run_loop
 from textcnn_service.server.processes.pool import Pool
 from textcnn_service.server.processes.sizing import default_workers
-from textcnn_service.server.settings import Settings
+from textcnn_service.server.settings import Settings, address
 
 logger = logging.getLogger(__name__)
 
@@ -46,9 +49,20 @@ def run(settings: Settings) -> None:
     _allow_many_connections()
     listener = Listener(settings.host, settings.port)
     try:
-        run_loop(_serve(settings, listener, size))
+        run_loop(_serve(_with_grpc_port(settings, listener), listener, size))
     finally:
         listener.release()
+
+
+def _with_grpc_port(settings: Settings, listener: Listener) -> Settings:
+    """Workers share that port, and would as gladly share it with another server, so see first that it is free."""
+    if settings.grpc_port is None:
+        return settings
+    if settings.grpc_port == listener.port:
+        raise StartError(f"HTTP is on port {listener.port}; choose another --grpc-port")
+    trial = Listener(settings.host, settings.grpc_port, option="--grpc-port")
+    trial.release()
+    return msgspec.structs.replace(settings, grpc_port=trial.port)
 
 
 async def _serve(settings: Settings, listener: Listener, size: int) -> None:
@@ -59,8 +73,10 @@ async def _serve(settings: Settings, listener: Listener, size: int) -> None:
         if signals.any.is_set():
             return
         listener.open(workers.adopt)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        url = f"http{'s' * bool(settings.ssl_certfile)}://{host}:{listener.port}"
+        if settings.grpc_port:
+            facts = {"address": address(settings.host, settings.grpc_port)}
+            logger.info("gRPC is on %(address)s", facts, extra=facts)
+        url = f"http{'s' * bool(settings.ssl_certfile)}://{address(settings.host, listener.port)}"
         logger.info("%d worker%s running on %s (try it at /ui)", size, "s" * (size > 1), url, extra={"url": url})
         await signals.until_any(workers.watch())
         logger.info("Stopping")

@@ -1,6 +1,5 @@
 """The bodies of requests and replies. These types both validate and generate the OpenAPI schema."""
 
-import codecs
 from typing import Annotated, Literal
 
 import msgspec
@@ -8,9 +7,8 @@ from msgspec import UNSET, UnsetType
 
 from textcnn_model.architecture.layers import Architecture, Positive
 from textcnn_model.config import Graph, ImportRecord, Rate, TrainingRecord
-from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
-from textcnn_service.server.errors import MalformedRequestError, TooLargeError
+from textcnn_service.server.errors import TooLargeError
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_HEAD_BYTES = 2**16
@@ -88,19 +86,6 @@ class ErrorReply(msgspec.Struct):
     error: str
 
 
-_decode = msgspec.json.Decoder(PredictRequest).decode
-_EXPECTED = 'send {"text": "..."} or {"texts": ["...", "..."]}'
-
-
-def parse_request(body: bytes) -> PredictRequest:
-    try:
-        request = _decode(body.removeprefix(codecs.BOM_UTF8))
-    except msgspec.ValidationError as error:
-        raise InvalidInputError(f"{str(error)[:200]}; {_EXPECTED}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise MalformedRequestError(f"the body is not valid UTF-8 JSON ({error}); {_EXPECTED}") from error
-    if (request.text is UNSET) == (request.texts is UNSET):
-        raise InvalidInputError(f"exactly one of `text` and `texts` is needed; {_EXPECTED}")
-    if request.texts and len(request.texts) > MAX_TEXTS:
+def check_count(texts: int) -> None:
+    if texts > MAX_TEXTS:
         raise TooLargeError(TOO_MANY_TEXTS)
-    return request

@@ -7,12 +7,15 @@ import msgspec
 from textcnn_model.config import Device
 
 LogFormat = Literal["auto", "json", "text"]
+# Callers then reconnect now and again, which spreads them over workers and pods that have come since.
+CONNECTION_MAX_AGE = 120
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     models: tuple[str, ...]
     host: str = "127.0.0.1"
     port: int = 8000
+    grpc_port: int | None = None
     workers: int | None = None
     device: Device = "auto"
     queue_texts: int = 50_000
@@ -33,3 +36,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 DEFAULTS = Settings(models=())
+
+
+def address(host: str, port: int | None) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

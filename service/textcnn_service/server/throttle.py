@@ -6,7 +6,7 @@ refusals come faster than we can afford, each refused connection goes unread for
 
 from time import monotonic
 
-from textcnn_service.server.exchange import Exchange
+from textcnn_service.server.exchange import HttpExchange
 
 # About four times what a refusal takes.
 _SECONDS_PER_REFUSAL = 0.0004
@@ -19,7 +19,7 @@ class Throttle:
     def __init__(self) -> None:
         self._paid_off_at = 0.0
 
-    def after_refusal(self, exchange: Exchange) -> None:
+    def after_refusal(self, exchange: HttpExchange) -> None:
         now = monotonic()
         cost = _SECONDS_PER_REFUSAL + _SECONDS_PER_BYTE * int(exchange.content_length or 0)
         self._paid_off_at = min(max(self._paid_off_at, now) + cost, now + _LONGEST_REST_SECONDS)

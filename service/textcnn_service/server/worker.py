@@ -17,7 +17,9 @@ from textcnn_model.classifier import Classifier
 from textcnn_service.server import memory
 from textcnn_service.server.api import create_api
 from textcnn_service.server.app import App
+from textcnn_service.server.body import Budget
 from textcnn_service.server.errors import Refusal, StartError
+from textcnn_service.server.keys import Keys
 from textcnn_service.server.metrics.exposition import Exposition
 from textcnn_service.server.metrics.ledger import Rows
 from textcnn_service.server.metrics.recording import Metrics
@@ -25,13 +27,12 @@ from textcnn_service.server.models import Models
 from textcnn_service.server.predict import PredictRoutes
 from textcnn_service.server.protocol import Connection
 from textcnn_service.server.reloading import keep_current, stamp_of
-from textcnn_service.server.settings import Settings
+from textcnn_service.server.reporting import Reporting
+from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings
 from textcnn_service.server.tracing import tracing_from_environment
 
 logger = logging.getLogger(__name__)
 
-# Callers then reconnect now and again, which spreads them over workers and pods that have come since.
-_CONNECTION_MAX_AGE = 120
 # Beside a large job, a small request waits this long for the interpreter at each of a dozen steps.
 _SWITCH_SECONDS = 0.001
 
@@ -44,10 +45,15 @@ class Worker:
         classifiers = [Classifier.load(folder, settings.device, threads=1) for folder in settings.models]
         self._models = models = Models(classifiers, self._metrics, settings)
         exposition = Exposition(ledger, models.classifiers, supervisor)
-        api = create_api(
-            models, exposition, lambda: self._server.server_state.lame_duck, needs_key=bool(settings.api_keys)
-        )
-        app = App(PredictRoutes(models), api, self._metrics, tracing_from_environment(), settings)
+        budget, keys = Budget(), Keys(settings.api_keys) if settings.api_keys else None
+        reporting = Reporting(self._metrics, tracing_from_environment(), settings.access_log)
+        api = create_api(models, exposition, self._is_draining, needs_key=keys is not None)
+        app = App(PredictRoutes(models, budget), api, keys, reporting)
+        self._rpc = None
+        if settings.grpc_port is not None:
+            from textcnn_service.server.rpc import RpcServer  # An extra.
+
+            self._rpc = RpcServer(models, budget, keys, reporting, self._is_draining, settings)
         self._server: uvicorn.Server = uvicorn.Server(_uvicorn_config(app, settings))
         self._tasks: set[asyncio.Task[None]] = set()
         self.on_connection_lost: Callable[[], None] = lambda: None
@@ -56,6 +62,8 @@ class Worker:
         self._server.lifespan = self._server.config.lifespan_class(self._server.config)
         await self._server.startup(sockets=[])
         await self._server.on_tick(0)
+        if self._rpc:
+            await self._rpc.start()
         self._run(self._keep_time())
         if self._settings.reload:
             each = zip(self._settings.models, self._stamps, self._models.names, self._metrics.models, strict=True)
@@ -83,6 +91,12 @@ class Worker:
     async def stop(self, patience: float) -> None:
         """Finish the requests in flight, for as long as `patience` allows."""
         self.drain()
+        await asyncio.gather(self._stop_http(patience), *([self._rpc.stop(patience)] if self._rpc else []))
+
+    def _is_draining(self) -> bool:
+        return self._server.server_state.lame_duck
+
+    async def _stop_http(self, patience: float) -> None:
         await asyncio.sleep(0.05)  # For the connections just adopted to appear.
         if self._server.server_state.connections:
             with suppress(TimeoutError):
@@ -139,7 +153,7 @@ def _uvicorn_config(app: App, settings: Settings) -> uvicorn.Config:
         log_config=None,
         log_level="error",  # Its warnings are about callers' mistakes, and they would let a caller fill the log.
         timeout_keep_alive=settings.keep_alive,
-        limit_connection_max_age=_CONNECTION_MAX_AGE,
+        limit_connection_max_age=CONNECTION_MAX_AGE,
         ssl_certfile=settings.ssl_certfile,
         ssl_keyfile=settings.ssl_keyfile,
         ssl_keyfile_password=settings.ssl_keyfile_password,

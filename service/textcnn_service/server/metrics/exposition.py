@@ -14,7 +14,8 @@ from prometheus_client.utils import floatToGoString
 from textcnn_model.classifier import Classifier
 from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_service.server.metrics.drift import drift_by_signal
-from textcnn_service.server.metrics.ledger import BATCH_SIZES, MOST_LABELS, REASONS, ROUTES, SECONDS, Rows
+from textcnn_service.server.metrics.ledger import BATCH_SIZES, MOST_LABELS, REASONS, SECONDS, Rows
+from textcnn_service.server.routes import ROUTES
 
 Series = Iterable[tuple[Sequence[str], float]]
 
@@ -45,7 +46,8 @@ class Exposition(Collector):
 
 def _requests(workers: Rows) -> Iterator[Metric]:
     counts, seconds = workers["requests"].sum(axis=0), workers["request_seconds"].sum(axis=0)
-    seen = sorted({(0, 200), (1, 200), *map(tuple, np.argwhere(counts).tolist())})
+    # A rate of errors needs a series that is there before the first one.
+    seen = sorted({(0, 200), (0, 500), (1, 200), *map(tuple, np.argwhere(counts).tolist())})
     series = [((ROUTES[route], str(status)), counts[route, status]) for route, status in seen]
     yield _counter("requests", "HTTP requests answered.", ["route", "status"], series)
     by_route = {ROUTES[route]: seconds[route] for route, _ in seen}

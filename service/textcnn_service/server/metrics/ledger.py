@@ -14,13 +14,10 @@ from numpy.typing import NDArray
 
 from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_service.server.errors import REFUSALS
+from textcnn_service.server.routes import ROUTES
 
 Rows = NDArray[Any]  # Structured, by one of the types below.
 
-ROUTES = (
-    *("/predict", "/models/{name}/predict", "/models", "/models/{name}"),
-    *("/healthz", "/readyz", "/metrics", "/ui", "/ui/{file}", "/docs", "/openapi.json", "/", "other"),
-)
 REASONS = tuple(dict.fromkeys(refusal.reason for refusal in REFUSALS.values() if refusal.reason))
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096)

@@ -27,11 +27,10 @@ def main() -> None:
     with socket.socket(fileno=assignment.channel) as supervisor:
         ledger = open_ledger(assignment.ledger, len(settings.models))
         try:
-            worker = Worker(settings, ledger, assignment.row, assignment.supervisor)
+            run_loop(_serve(Worker(settings, ledger, assignment.row, assignment.supervisor), supervisor, assignment))
         except TextCNNError as error:
             _tell(supervisor, channel.FAILED + str(error).encode(errors="replace"))
             sys.exit(1)
-        run_loop(_serve(worker, supervisor, assignment))
 
 
 async def _serve(worker: Worker, supervisor: socket.socket, assignment: channel.Assignment) -> None:

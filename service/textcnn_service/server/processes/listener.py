@@ -16,7 +16,7 @@ _BACKLOG = 4096
 class Listener:
     """Takes the port at once, so that a clash shows before any model is loaded. Callers are refused until `open`."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, option: str = "--port") -> None:
         self._sockets: list[socket.socket] = []
         self.port = port
         try:
@@ -31,7 +31,7 @@ class Listener:
                 raise OSError(errno.EADDRNOTAVAIL, "it is not an address of this machine")
         except (OSError, UnicodeError) as error:
             self.release()
-            raise _cannot_listen(error, host, port) from error
+            raise _cannot_listen(error, host, port, option) from error
 
     def open(self, adopt: Callable[[socket.socket], None]) -> None:
         self._adopt = adopt
@@ -85,7 +85,7 @@ class Listener:
             asyncio.get_running_loop().call_later(1, self._watch, listening)
 
 
-def _cannot_listen(error: Exception, host: str, port: int) -> StartError:
+def _cannot_listen(error: Exception, host: str, port: int, option: str = "--port") -> StartError:
     return StartError(
-        f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}; choose another --host or --port"
+        f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}; choose another --host or {option}"
     )

@@ -1,0 +1,1 @@
+"""Each protocol's requests as texts, and predictions as its replies."""

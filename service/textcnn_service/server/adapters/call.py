@@ -1,0 +1,65 @@
+"""What every adapter has in common."""
+
+import codecs
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import msgspec
+
+from textcnn_model.classifier import Classifier
+from textcnn_model.errors import InvalidInputError
+from textcnn_model.fields import Text, joined_texts
+from textcnn_model.prediction import Prediction
+from textcnn_service.server.batcher import Job
+from textcnn_service.server.errors import MalformedRequestError
+from textcnn_service.server.exchange import HttpExchange
+from textcnn_service.server.schemas import check_count
+
+Part = TypeVar("Part")
+Decoded = TypeVar("Decoded")
+
+
+class Call(ABC, Generic[Part]):
+    """One request: its texts and wishes, and how to word the answer."""
+
+    texts: Sequence[Text]
+    top_k: int | None = None
+    explain = False
+    threshold: float | None = None
+
+    def job_for(self, classifier: Classifier, caller_left: Callable[[], bool]) -> Job:
+        check_count(len(self.texts))
+        texts = joined_texts(self.texts, classifier.config.text_fields)
+        return Job(texts, self.top_k, self.explain, self.threshold, caller_left)
+
+    @abstractmethod
+    def pack(self, predictions: list[Prediction]) -> Part:
+        """A large request's come a slice at a time, off the event loop, so do the costly part of encoding here."""
+
+
+class HttpCall(Call[Part]):
+    @abstractmethod
+    def reply(self, parts: list[Part], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
+        """The body, in pieces. Any headers go on `exchange`."""
+
+
+def decoded(body: bytes, decoder: msgspec.json.Decoder[Decoded], expected: str) -> Decoded:
+    """Content-Type is not consulted: `curl -d` calls JSON a form, and some clients send none."""
+    try:
+        return decoder.decode(body.removeprefix(codecs.BOM_UTF8))
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"{str(error)[:200]}; {expected}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise MalformedRequestError(f"the body is not valid UTF-8 JSON ({error}); {expected}") from error
+
+
+def json_items(items: Sequence[object]) -> bytes:
+    """The inside of a JSON list."""
+    return msgspec.json.encode(items)[1:-1]
+
+
+def json_list(parts: Sequence[bytes], before: bytes = b"", after: bytes = b"") -> list[bytes]:
+    """The list of all the parts' items. Joining a large one at once would hold up every other request."""
+    pieces = [piece for part in parts for piece in (b",", part)]
+    return [before + b"[", *pieces[1:], b"]" + after]

@@ -1,0 +1,57 @@
+"""Hugging Face's text classification: `{"inputs": ...}` in, and for each text a list of labels and scores out."""
+
+from typing import Literal
+
+import msgspec
+
+from textcnn_model.architecture.layers import Positive
+from textcnn_model.classifier import Classifier
+from textcnn_model.config import Rate
+from textcnn_model.errors import InvalidInputError
+from textcnn_model.prediction import Prediction
+from textcnn_service.server.adapters.call import HttpCall, decoded, json_items, json_list
+from textcnn_service.server.exchange import HttpExchange
+from textcnn_service.server.schemas import SentText
+
+
+class _Parameters(msgspec.Struct, frozen=True):
+    top_k: Positive | None = None
+    function_to_apply: Literal["softmax", "sigmoid", "none"] | None = None
+    threshold: Rate | None = None
+
+
+class _Request(msgspec.Struct):
+    inputs: SentText | list[SentText]
+    parameters: _Parameters | None = None
+
+
+class _Score(msgspec.Struct, omit_defaults=True, gc=False):
+    label: str
+    score: float
+    abstained: bool = False
+    truncated: bool = False
+
+
+_DECODER = msgspec.json.Decoder(_Request)
+_EVERY_LABEL = 2**31  # Any top_k puts the likeliest first.
+
+
+class HuggingFaceCall(HttpCall[bytes]):
+    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
+        request = decoded(body, _DECODER, 'send {"inputs": "..."} or {"inputs": ["...", "..."]}')
+        parameters = request.parameters or _Parameters()
+        applied = "sigmoid" if classifier.config.multi_label else "softmax"
+        if parameters.function_to_apply not in (None, applied):
+            raise InvalidInputError(f"this model's scores come from a {applied}; leave out `function_to_apply`")
+        self.texts = request.inputs if isinstance(request.inputs, list) else [request.inputs]
+        self.top_k, self.threshold = parameters.top_k or _EVERY_LABEL, parameters.threshold
+
+    def pack(self, predictions: list[Prediction]) -> bytes:
+        rows = [list(map(_Score, each.probabilities, each.probabilities.values())) for each in predictions]
+        for row, prediction in zip(rows, predictions, strict=True):
+            row[0].abstained, row[0].truncated = prediction.abstained, prediction.truncated
+        return json_items(rows)
+
+    def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
+        exchange.reply_headers += b"x-model-version: %s\r\n" % version.encode()
+        return json_list(parts)

@@ -1,0 +1,47 @@
+"""KServe's V1 protocol: `{"instances": [...]}` in, and `{"predictions": [...]}` out."""
+
+import msgspec
+
+from textcnn_model.architecture.layers import Positive
+from textcnn_model.classifier import Classifier
+from textcnn_model.config import Rate
+from textcnn_model.errors import InvalidInputError
+from textcnn_model.fields import Text
+from textcnn_service.server.adapters.call import decoded
+from textcnn_service.server.adapters.native import PredictionsCall
+from textcnn_service.server.exchange import HttpExchange
+from textcnn_service.server.schemas import SentText
+
+_Instance = SentText | tuple[str]
+
+
+class _Parameters(msgspec.Struct, frozen=True):
+    top_k: Positive | None = None
+    threshold: Rate | None = None
+
+
+class _Request(msgspec.Struct):
+    instances: list[_Instance] | None = None
+    inputs: list[_Instance] | None = None
+    parameters: _Parameters = _Parameters()
+
+
+_DECODER = msgspec.json.Decoder(_Request)
+_EXPECTED = 'send {"instances": ["...", "..."]}'
+
+
+class V1Call(PredictionsCall):
+    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
+        request = decoded(body, _DECODER, _EXPECTED)
+        if (request.instances is None) == (request.inputs is None):
+            raise InvalidInputError(f"exactly one of `instances` and `inputs` is needed; {_EXPECTED}")
+        self.texts = [each if type(each) is str else _text(each) for each in request.instances or request.inputs or ()]
+        self.top_k, self.threshold = request.parameters.top_k, request.parameters.threshold
+        self.explain = exchange.route.endswith(":explain")
+
+
+def _text(instance: _Instance) -> Text:
+    """Other servers take a row of one column, or an object that names the input."""
+    if isinstance(instance, tuple):
+        return instance[0]
+    return instance["text"] or "" if isinstance(instance, dict) and instance.keys() == {"text"} else instance

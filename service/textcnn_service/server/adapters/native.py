@@ -1,0 +1,40 @@
+"""Our own protocol: `{"text": ...}` or `{"texts": [...]}`."""
+
+import msgspec
+from msgspec import UNSET
+from msgspec.json import encode
+
+from textcnn_model.classifier import Classifier
+from textcnn_model.errors import InvalidInputError
+from textcnn_model.prediction import Prediction
+from textcnn_service.server.adapters.call import HttpCall, decoded, json_items, json_list
+from textcnn_service.server.exchange import HttpExchange
+from textcnn_service.server.schemas import PredictRequest
+
+_DECODER = msgspec.json.Decoder(PredictRequest)
+_EXPECTED = 'send {"text": "..."} or {"texts": ["...", "..."]}; /docs has the rest'
+
+
+class PredictionsCall(HttpCall[bytes]):
+    """Answered with a `BulkReply`, or if `single` a `SingleReply`."""
+
+    single = False
+
+    def pack(self, predictions: list[Prediction]) -> bytes:
+        return json_items(predictions)
+
+    def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
+        maker = b',"model":%s,"version":"%s"}' % (encode(model), version.encode())
+        return [parts[0][:-1] + maker] if self.single else json_list(parts, b'{"predictions":', maker)
+
+
+class NativeCall(PredictionsCall):
+    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
+        request = decoded(body, _DECODER, _EXPECTED)
+        if request.text is not UNSET and request.texts is UNSET:
+            self.texts, self.single = [request.text], True
+        elif request.texts is not UNSET and request.text is UNSET:
+            self.texts = request.texts
+        else:
+            raise InvalidInputError(f"exactly one of `text` and `texts` is needed; {_EXPECTED}")
+        self.top_k, self.explain, self.threshold = request.top_k, request.explain, request.threshold

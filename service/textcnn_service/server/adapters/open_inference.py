@@ -1,0 +1,104 @@
+"""The Open Inference Protocol over REST, with Triton's extension for binary tensors."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.json import encode
+
+from textcnn_model.classifier import Classifier
+from textcnn_model.errors import InvalidInputError, listing
+from textcnn_service.server.adapters.call import HttpCall, decoded, json_list
+from textcnn_service.server.adapters.tensors import INPUT, NO_CLASSIFICATION, Input, TensorCall, check_version
+from textcnn_service.server.exchange import HttpExchange
+
+_BINARY_HEADERS = b"content-type: application/octet-stream\r\ninference-header-content-length: %d\r\n"
+
+
+class _Parameters(msgspec.Struct, frozen=True):
+    """Those of the request, of an input and of an output. Any others are ignored."""
+
+    threshold: float | None = None
+    binary_data_output: bool = False
+    binary_data_size: int | None = None
+    binary_data: bool | None = None
+    classification: int = 0
+
+
+class _Shape(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    rows: int
+    columns: int | None = None
+
+
+class _Output(msgspec.Struct):
+    name: str
+    parameters: _Parameters | None = None
+
+
+class _Input(_Output, kw_only=True):
+    datatype: str
+    shape: _Shape
+    data: list[str | tuple[str]] = []
+
+
+class _Request(msgspec.Struct):
+    inputs: list[_Input]
+    id: str | None = None
+    parameters: _Parameters | None = None
+    outputs: list[_Output] | None = None
+
+
+_NONE = _Parameters()
+_DECODER = msgspec.json.Decoder(_Request)
+_EXPECTED = 'send {"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1], "data": ["..."]}]}'
+
+
+class OpenInferenceCall(TensorCall, HttpCall[list[bytes]]):
+    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
+        check_version(exchange.model_version, classifier.version)
+        if exchange.json_length == 0:  # The whole body is one text.
+            request = _Request([], parameters=_Parameters(binary_data_output=True))
+            inputs = [Input(INPUT, "BYTES", [1], [body])]
+        else:
+            request = decoded(body[: exchange.json_length], _DECODER, _EXPECTED)
+            inputs = list(_inputs(request, body[exchange.json_length or len(body) :]))
+        parameters, outputs = request.parameters or _NONE, {}
+        for output in request.outputs or ():
+            own = output.parameters or _NONE
+            if own.classification:
+                raise InvalidInputError(NO_CLASSIFICATION)
+            outputs[output.name] = parameters.binary_data_output if own.binary_data is None else own.binary_data
+        super().__init__(inputs, outputs, parameters.binary_data_output, parameters.threshold, classifier)
+        self._id = request.id
+
+    def reply(self, parts: list[list[bytes]], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
+        check_version(exchange.model_version, version)
+        head = {"model_name": model, "model_version": version} | ({} if self._id is None else {"id": self._id})
+        json, raw = [encode(head)[:-1] + b',"outputs":['], []
+        for index, output in enumerate(self.outputs()):
+            pieces, comma = [part[index] for part in parts], b"," * (index > 0)
+            if self.is_raw[output["name"]]:
+                json.append(comma + encode(output | {"parameters": {"binary_data_size": sum(map(len, pieces))}}))
+                raw += pieces
+            else:
+                json += json_list(pieces, comma + encode(output)[:-1] + b',"data":', b"}")
+        json.append(b"]}")
+        if any(self.is_raw.values()):
+            exchange.reply_headers = _BINARY_HEADERS % sum(map(len, json))
+        return json + raw
+
+
+def _inputs(request: _Request, raw: bytes) -> Iterator[Input]:
+    start = 0
+    for each in request.inputs:
+        shape = [each.shape.rows] if each.shape.columns is None else [each.shape.rows, each.shape.columns]
+        if (size := (each.parameters or _NONE).binary_data_size) is None:
+            yield Input(each.name, each.datatype, shape, [row if isinstance(row, str) else row[0] for row in each.data])
+        elif 0 <= size <= len(raw) - start:
+            yield Input(each.name, each.datatype, shape, raw[start : (start := start + size)])
+        else:
+            raise InvalidInputError(
+                f"the body does not hold the {size:,} bytes of input {listing([each.name])} after its JSON; "
+                "check the header Inference-Header-Content-Length"
+            )
+    if start < len(raw):
+        raise InvalidInputError(f"the body has {len(raw) - start:,} bytes that belong to no input's binary_data_size")

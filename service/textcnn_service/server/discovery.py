@@ -1,0 +1,46 @@
+"""What clients of KServe's two protocols ask about a server and its models."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+
+from textcnn_model.classifier import Classifier
+from textcnn_service.server import routes
+from textcnn_service.server.adapters.tensors import check_version, model_metadata, server_metadata
+from textcnn_service.server.models import Models
+
+
+def add_discovery(api: FastAPI, models: Models, is_draining: Callable[[], bool]) -> None:
+    def model_of(request: Request) -> Classifier:
+        classifier = models.batcher(request.path_params["name"]).classifier
+        check_version(request.path_params.get("version", ""), classifier.version)
+        return classifier
+
+    def readiness(**more: object) -> Response:
+        status = HTTPStatus.SERVICE_UNAVAILABLE if is_draining() else HTTPStatus.OK
+        return JSONResponse({**more, "ready": not is_draining()}, status)
+
+    def home(request: Request) -> Response:
+        in_a_browser = "text/html" in request.headers.get("accept", "")
+        return RedirectResponse("docs") if in_a_browser else JSONResponse({"status": "alive"})
+
+    answers: dict[tuple[str, ...], Callable[[Request], Response]] = {
+        ("/",): home,
+        ("/v1/models",): lambda _: JSONResponse({"models": models.names}),
+        ("/v2", "/v2/"): lambda _: JSONResponse(server_metadata()),
+        ("/v2/health/live",): lambda _: JSONResponse({"live": True}),
+        ("/v2/health/ready",): lambda _: readiness(live=True),
+        routes.V2_MODEL: lambda request: JSONResponse(model_metadata(model_of(request))),
+        (routes.V1_MODEL, *routes.V2_READY): lambda request: readiness(name=model_of(request).name),
+    }
+    for paths, answer in answers.items():
+        for path in paths:
+            _add(api, path, answer)
+
+
+def _add(api: FastAPI, path: str, answer: Callable[[Request], Response]) -> None:
+    @api.get(path, include_in_schema=False)
+    async def on_the_event_loop(request: Request) -> Response:
+        return answer(request)

@@ -1,0 +1,199 @@
+"""The Open Inference Protocol over gRPC, on a worker's own event loop."""
+
+import asyncio
+import ssl
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import grpc
+from open_inference.grpc import protocol
+from open_inference.grpc.service import add_GRPCInferenceServiceServicer_to_server
+
+from textcnn_model.classifier import Classifier
+from textcnn_model.errors import InvalidInputError, listing
+from textcnn_service.server import routes
+from textcnn_service.server.adapters.tensors import (
+    NO_CLASSIFICATION,
+    Input,
+    TensorCall,
+    check_version,
+    model_metadata,
+    server_metadata,
+)
+from textcnn_service.server.body import Budget
+from textcnn_service.server.errors import CallerLeftError, StartError
+from textcnn_service.server.exchange import Exchange
+from textcnn_service.server.keys import Keys
+from textcnn_service.server.models import Models
+from textcnn_service.server.reporting import Reporting
+from textcnn_service.server.schemas import MAX_BODY_BYTES
+from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings, address
+
+Context = Any  # grpc.aio's, which has no types.
+
+_CODES = {
+    HTTPStatus.UNAUTHORIZED: grpc.StatusCode.UNAUTHENTICATED,
+    HTTPStatus.NOT_FOUND: grpc.StatusCode.NOT_FOUND,
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    HTTPStatus.UNPROCESSABLE_ENTITY: grpc.StatusCode.INVALID_ARGUMENT,
+    HTTPStatus.TOO_MANY_REQUESTS: grpc.StatusCode.UNAVAILABLE,  # The one that clients retry.
+}
+_MOST_INPUTS = 1000
+_OPTIONS = {
+    "grpc.max_receive_message_length": MAX_BODY_BYTES,
+    "grpc.max_concurrent_streams": 256,
+    "grpc.max_connection_age_ms": 1000 * CONNECTION_MAX_AGE,
+    "grpc.so_reuseport": 1,  # Workers share the port, and the kernel shares out the connections.
+}
+
+
+class RpcServer:
+    def __init__(
+        self,
+        models: Models,
+        budget: Budget,
+        keys: Keys | None,
+        reporting: Reporting,
+        is_draining: Callable[[], bool],
+        settings: Settings,
+    ) -> None:
+        self._models, self._budget, self._keys, self._reporting = models, budget, keys, reporting
+        self._settings, self._is_draining = settings, is_draining
+        self._scheme = "https" if settings.ssl_certfile else "http"
+        self._server: Any = None
+        self.ServerLive = self._guarded("ServerLive", self._live)
+        self.ServerReady = self._guarded("ServerReady", self._ready)
+        self.ServerMetadata = self._guarded("ServerMetadata", self._metadata)
+        self.ModelReady = self._guarded("ModelReady", self._model_ready)
+        self.ModelMetadata = self._guarded("ModelMetadata", self._model_metadata)
+        self.ModelInfer = self._guarded("ModelInfer", self._infer)
+
+    async def start(self) -> None:
+        settings, self._server = self._settings, grpc.aio.server(options=list(_OPTIONS.items()))
+        add_GRPCInferenceServiceServicer_to_server(self, self._server)  # type: ignore[no-untyped-call]
+        where = address(settings.host or "::", settings.grpc_port)
+        try:
+            if settings.ssl_certfile:
+                self._server.add_secure_port(where, _credentials(settings, Path(settings.ssl_certfile)))
+            else:
+                self._server.add_insecure_port(where)
+        except (RuntimeError, ValueError) as error:
+            raise StartError(f"cannot serve gRPC on {where}; check --grpc-port, and any certificate") from error
+        await self._server.start()
+
+    async def stop(self, patience: float) -> None:
+        if self._server:
+            await self._server.stop(patience)
+
+    def _guarded(
+        self, method: str, answer: Callable[[Any, Exchange], Awaitable[Any]]
+    ) -> Callable[[Any, Context], Awaitable[Any]]:
+        """What `App` does for a request over HTTP."""
+        route = routes.GRPC[method]
+
+        async def handle(request: Any, context: Context) -> Any:
+            headers = [
+                (name.encode(), value.encode())
+                for name, value in context.invocation_metadata()
+                if isinstance(value, str)
+            ]
+            exchange = Exchange({"method": "POST", "scheme": self._scheme, "path": route, "headers": headers})
+            exchange.route = route
+            context.set_trailing_metadata([("x-request-id", exchange.id.decode())])
+            try:
+                if self._keys:
+                    self._keys.check(exchange.scope)
+                reply = await answer(request, exchange)
+                exchange.status = HTTPStatus.OK
+                return reply
+            except asyncio.CancelledError:
+                exchange.status = self._reporting.failure(exchange, CallerLeftError())[0].status
+                raise
+            except Exception as error:
+                refusal, message = self._reporting.failure(exchange, error)
+                exchange.status = refusal.status
+                await context.abort(_CODES.get(HTTPStatus(refusal.status), grpc.StatusCode.INTERNAL), message)
+            finally:
+                self._budget.release(exchange)
+                self._reporting.finish(exchange)
+
+        return handle
+
+    async def _live(self, *_: object) -> protocol.ServerLiveResponse:
+        return protocol.ServerLiveResponse(live=True)
+
+    async def _ready(self, *_: object) -> protocol.ServerReadyResponse:
+        return protocol.ServerReadyResponse(ready=not self._is_draining())
+
+    async def _metadata(self, *_: object) -> protocol.ServerMetadataResponse:
+        return protocol.ServerMetadataResponse(**server_metadata())
+
+    async def _model_ready(self, request: protocol.ModelReadyRequest, _: Exchange) -> protocol.ModelReadyResponse:
+        self._model(request.name, request.version)
+        return protocol.ModelReadyResponse(ready=not self._is_draining())
+
+    async def _model_metadata(
+        self, request: protocol.ModelMetadataRequest, _: Exchange
+    ) -> protocol.ModelMetadataResponse:
+        return protocol.ModelMetadataResponse(**model_metadata(self._model(request.name, request.version)))
+
+    async def _infer(self, request: protocol.ModelInferRequest, exchange: Exchange) -> protocol.ModelInferResponse:
+        exchange.model = name = request.model_name
+        classifier = self._model(name, request.model_version)
+        inputs = _inputs(request)
+        outputs = {each.name: True for each in request.outputs}
+        if any("classification" in each.parameters for each in request.outputs):
+            raise InvalidInputError(NO_CLASSIFICATION)
+        # Always raw, as tritonclient reads no other kind of float.
+        call = TensorCall(inputs, outputs, True, _threshold(request), classifier)
+        exchange.job = job = call.job_for(classifier, caller_left=lambda: False)  # gRPC cancels this task instead.
+        self._budget.hold_if_large(exchange, sum(map(len, job.texts)))
+        parts = await self._models.batcher(name).answer(job, call.pack)
+        check_version(request.model_version, job.version)
+        return protocol.ModelInferResponse(
+            model_name=name,
+            model_version=job.version,
+            id=request.id,
+            outputs=call.outputs(),
+            raw_output_contents=[b"".join(part[index] for part in parts) for index in range(len(call.is_raw))],
+        )
+
+    def _model(self, name: str, version: str) -> Classifier:
+        classifier = self._models.batcher(name).classifier
+        check_version(version, classifier.version)
+        return classifier
+
+
+def _inputs(request: protocol.ModelInferRequest) -> list[Input]:
+    raw = request.raw_input_contents
+    if (
+        len(request.inputs) > _MOST_INPUTS
+        or len(request.outputs) > _MOST_INPUTS
+        or len(raw) not in (0, len(request.inputs))
+    ):
+        raise InvalidInputError("send one input for a text or for each of its fields, all of them raw or none")
+    contents = raw or [each.contents.bytes_contents for each in request.inputs]
+    return [
+        Input(each.name, each.datatype, each.shape, data) for each, data in zip(request.inputs, contents, strict=True)
+    ]
+
+
+def _threshold(request: protocol.ModelInferRequest) -> float | None:
+    if "threshold" not in request.parameters:
+        return None
+    parameter = request.parameters["threshold"]
+    value = getattr(parameter, parameter.WhichOneof("parameter_choice") or "string_param")
+    try:
+        return float(value)  # Some clients can send only strings and integers.
+    except ValueError:
+        raise InvalidInputError(f"threshold must be a number, not {listing([value])}") from None
+
+
+def _credentials(settings: Settings, certificate: Path) -> Any:
+    key = Path(settings.ssl_keyfile or certificate)
+    authorities = Path(settings.ssl_ca_certs).read_bytes() if settings.ssl_ca_certs else None
+    return grpc.ssl_server_credentials(
+        [(key.read_bytes(), certificate.read_bytes())], authorities, settings.ssl_cert_reqs == ssl.CERT_REQUIRED
+    )
