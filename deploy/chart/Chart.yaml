@@ -1,0 +1,7 @@
+apiVersion: v2
+name: textcnn-serve
+description: A text classifier behind HTTP, autoscaled and monitored.
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.27.0-0"

@@ -1,0 +1,18 @@
+# With an image built with --target cuda. A rolling update needs a spare GPU, for the new pod that starts first.
+device: cuda
+startupSeconds: 300
+resources:
+  requests:
+    cpu: "2"
+    memory: 4Gi
+  limits:
+    memory: 4Gi
+    nvidia.com/gpu: 1
+autoscaling:
+  minReplicas: 1
+  maxReplicas: 4
+  targetCPUUtilizationPercentage: 50 # Tokenizing fills a core long before the model fills a GPU.
+tolerations:
+  - key: nvidia.com/gpu
+    operator: Exists
+    effect: NoSchedule

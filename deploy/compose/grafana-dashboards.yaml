@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: textcnn
+    options:
+      path: /dashboards

@@ -1,0 +1,148 @@
+"""The rendered containers, run as processes."""
+
+import hashlib
+import http.server
+import shutil
+import subprocess
+import tarfile
+import threading
+import time
+from contextlib import ExitStack
+from functools import partial
+from types import SimpleNamespace
+
+import httpx2
+import pytest
+import yaml
+
+from tests.deploy.pods import CHART, by_kind, pod_of, probe, process_for, render, running
+from tests.support import NEXT_WEEK, ROOT, answers, background, free_port, steady_load, wait_until
+from textcnn_model.architecture.footprint import memory_for, parameter_count
+from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM
+from textcnn_model.training.recipe import Recipe
+from textcnn_service.server.processes.sizing import workers_that_fit
+
+pytestmark = pytest.mark.integration
+PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
+
+
+def example(name):
+    return yaml.safe_load((ROOT / "deploy" / "examples" / name).read_text())
+
+
+def test_with_keys_the_probes_and_helms_test_pass_and_a_drain_fits_the_grace_period(tmp_path):
+    objects = by_kind(render({"apiKeys": {"secretName": "keys"}, "grpc": {"enabled": True}, "drainSeconds": 2}))
+    pod = objects["Deployment"]["spec"]["template"]["spec"]
+    [container], [test] = pod["containers"], objects["Pod"]["spec"]["containers"]
+    assert test["args"] == [f"http://{objects['Service']['metadata']['name']}:80"]
+    with running(container, tmp_path, secret="one, two\n") as server:
+        assert [probe(server, container, kind) for kind in PROBES] == [True] * 3
+        assert (server.post("/predict").status_code, bool(server.grpc_address())) == (401, True)
+        test["args"] = [str(server.base_url)]
+        assert "card_arrival" in subprocess.check_output(**process_for(test, tmp_path, secret="one, two\n"))
+        assert subprocess.run(**process_for(test, tmp_path, secret="wrong"), capture_output=True).returncode == 1
+        server.process.terminate()
+        wait_until(lambda: not probe(server, container, "readinessProbe"))
+        assert probe(server, container, "livenessProbe")
+        assert server.process.wait(pod["terminationGracePeriodSeconds"]) == 0
+    variables = {each["name"]: each.get("value") for each in container["env"]}
+    assert pod["terminationGracePeriodSeconds"] > int(variables["TEXTCNN_DRAIN_SECONDS"]) + int(
+        variables["TEXTCNN_TIMEOUT"]
+    )
+
+
+def test_the_default_memory_has_room_to_reload_a_model_of_the_default_size():
+    architecture = Recipe().design.architecture(DEFAULT_EMBEDDING_DIM)
+    graph_bytes = 4 * parameter_count(architecture, Recipe.vocabulary_size, 100)
+    limit = int(pod_of({})["containers"][0]["resources"]["limits"]["memory"].removesuffix("Mi")) * 2**20
+    assert workers_that_fit([memory_for(graph_bytes, Recipe.vocabulary_size, architecture)], 2 * limit) >= 2
+
+
+def test_a_download_is_served_only_if_its_checksum_is_right(bundle, classifier, tmp_path):
+    with tarfile.open(tmp_path / "model.tar.gz", "w:gz") as archive:
+        archive.add(bundle, "any/folder")
+    checksum = hashlib.sha256((tmp_path / "model.tar.gz").read_bytes()).hexdigest()
+    (tmp_path / "models").mkdir()
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as host:
+        threading.Thread(target=host.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{host.server_port}/model.tar.gz"
+        wrong, right = (
+            pod_of({"model": {"download": {"url": url, "sha256": each, "name": "tickets"}}})
+            for each in ("0" * 64, checksum)
+        )
+        refusal = subprocess.run(**process_for(wrong["initContainers"][0], tmp_path), capture_output=True)
+        assert (refusal.returncode, checksum in refusal.stderr, list((tmp_path / "models").iterdir())) == (1, True, [])
+        subprocess.check_call(**process_for(right["initContainers"][0], tmp_path))
+        host.shutdown()
+    with running(right["containers"][0], tmp_path) as server:
+        assert server.get("/models/tickets").json()["version"] == classifier.version
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"replicas": 3}, "replicas"),
+        ({"model": {"download": {"url": "https://example.com/model.tar"}}}, "needs model.download.sha256"),
+        ({"model": {"volume": {"emptyDir": {}}}}, "needs model.path"),
+        ({"model": {"path": "/a", "download": {"url": "https://example.com/a", "sha256": "0" * 64}}}, "not both"),
+    ],
+)
+def test_a_slip_in_the_values_is_refused(values, cause):
+    result = subprocess.run(
+        ["helm", "template", CHART, "--values=-"], input=yaml.safe_dump(values), capture_output=True, text=True
+    )
+    assert (result.returncode, cause in result.stderr) == (1, True)
+
+
+def test_a_rolling_update_behind_a_proxy_fails_no_request(bundle, tmp_path):
+    """The test plays the controllers. As on a cluster, the proxy hears late that a pod is leaving."""
+    shutil.copytree(bundle, tmp_path / "models" / "tickets")
+    on_a_volume = {"model": {"volume": {"emptyDir": {}}, "path": "tickets"}}
+    [old_container], [new_container] = (pod_of(values)["containers"] for values in ({}, on_a_volume))
+    routes, port = tmp_path / "routes.yaml", free_port()
+
+    def set_endpoints(*servers):
+        service = {"loadBalancer": {"servers": [{"url": str(each.base_url)} for each in servers]}}
+        router = {"rule": "PathPrefix(`/`)", "service": "pods"}
+        routes.write_text(yaml.safe_dump({"http": {"routers": {"all": router}, "services": {"pods": service}}}))
+
+    def last_models():
+        return {reply.json()["model"] for reply in replies[-50:]}
+
+    with ExitStack() as stack:
+        old = stack.enter_context(running(old_container, tmp_path))
+        set_endpoints(old)
+        options = [f"--entrypoints.web.address=127.0.0.1:{port}", f"--providers.file.filename={routes}"]
+        stack.enter_context(background("traefik", *options, "--global.checknewversion=false"))
+        proxy = SimpleNamespace(base_url=f"http://127.0.0.1:{port}")
+        wait_until(lambda: answers(f"{proxy.base_url}/readyz"))
+        with steady_load(proxy, {"texts": ["I was charged twice"] * 20, "top_k": 1}, callers=8) as replies:
+            new = stack.enter_context(running(new_container, tmp_path))
+            assert probe(new, new_container, "readinessProbe")
+            set_endpoints(old, new)
+            wait_until(lambda: last_models() == {"demo", "tickets"})
+            old.process.terminate()
+            time.sleep(2)
+            set_endpoints(new)
+            assert old.process.wait(60) == 0
+            count = len(replies)
+            wait_until(lambda: len(replies) > count + 100)
+    assert {reply.status_code if isinstance(reply, httpx2.Response) else reply for reply in replies} == {200}
+    assert last_models() == {"tickets"}
+
+
+def test_the_job_example_scores_a_file(router, tmp_path):
+    shutil.copytree(router, tmp_path / "data" / "models" / "router")
+    shutil.copy(NEXT_WEEK, tmp_path / "data" / "tickets.csv")
+    [container] = example("score-job.yaml")["spec"]["template"]["spec"]["containers"]
+    assert "Wrote 120 rows" in subprocess.check_output(**process_for(container, tmp_path))
+
+
+def test_the_inference_service_example_serves_under_its_own_name(router, tmp_path):
+    shutil.copytree(router, tmp_path / "mnt" / "models" / "router")
+    service = example("inference-service.yaml")
+    [container] = service["spec"]["predictor"]["containers"]
+    with running(container, tmp_path) as server:
+        assert probe(server, container, "readinessProbe")
+        assert server.post(f"/v1/models/{service['metadata']['name']}:predict", json={"instances": ["a"]}).is_success
