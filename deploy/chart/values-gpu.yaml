@@ -3,7 +3,7 @@ device: cuda
 startupSeconds: 300
 resources:
   requests:
-    cpu: "2"
+    cpu: "1" # Reading and tokenizing fill a core long before the model fills a GPU, so pods still scale on CPU.
     memory: 4Gi
   limits:
     memory: 4Gi
@@ -11,7 +11,6 @@ resources:
 autoscaling:
   minReplicas: 1
   maxReplicas: 4
-  targetCPUUtilizationPercentage: 50 # Tokenizing fills a core long before the model fills a GPU.
 tolerations:
   - key: nvidia.com/gpu
     operator: Exists

@@ -30,6 +30,8 @@ drainSeconds: 10
 timeoutSeconds: 30
 startupSeconds: 120
 env: [] # Any other TEXTCNN_* or OTEL_* variables.
+volumes: []
+volumeMounts: []
 
 # For one worker to reload a model of the default size, with the old one still serving. `textcnn inspect` gives a
 # model's two figures: allow their sum, and 150 MB for requests, for each worker.
@@ -98,4 +100,4 @@ runtimeClassName: ""
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
-affinity: {}
+affinity: {} # In place of a preference for different zones.

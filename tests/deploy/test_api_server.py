@@ -20,6 +20,9 @@ EVERYTHING = {
     "model": {"download": {"url": "https://example.com/model.tar.gz?a=$(b)", "sha256": "0" * 64}},
     "apiKeys": {"secretName": "keys"},
     "env": [{"name": "TEXTCNN_ACCESS_LOG", "value": "true"}],
+    "volumes": [{"name": "more", "emptyDir": {}}],
+    "volumeMounts": [{"name": "more", "mountPath": "/more"}],
+    "podAnnotations": {"note": "a"},
     "podLabels": {"team": "support"},
     "image": {"repository": "registry.example.com/textcnn", "tag": 20270102},
 }

@@ -50,7 +50,11 @@ def test_every_query_of_the_rules_and_the_dashboard_returns_data(tmp_path):
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         queries.append(f"count by ({label}) ({series}) unless on ({label}) vector(1)")  # Those with that label.
     queries = [
-        each.replace("$job", "textcnn").replace("$model", "demo").replace("$__rate_interval", "1m") for each in queries
+        each.replace("$job", "textcnn")
+        .replace("$namespace", ".*")
+        .replace("$model", "demo")
+        .replace("$__rate_interval", "1m")
+        for each in queries
     ]
     address = f"127.0.0.1:{free_port()}"
 
@@ -60,7 +64,9 @@ def test_every_query_of_the_rules_and_the_dashboard_returns_data(tmp_path):
 
     with serving() as server, steady_load(server, {"texts": ["My card has not arrived"] * 5, "top_k": 1}, callers=1):
         config = (COMPOSE / "prometheus.yaml").read_text().replace("textcnn:8000", server.base_url.netloc.decode())
-        (tmp_path / "prometheus.yml").write_text(config.replace(": 5s", ": 1s"))
+        (tmp_path / "prometheus.yml").write_text(
+            config.replace(": 5s", ": 1s") + "        labels: {namespace: support}\n"
+        )
         shutil.copy(ALERTS, tmp_path)
         options = ("--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}")
         with background("prometheus", *options, cwd=tmp_path):

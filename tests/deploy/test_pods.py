@@ -7,13 +7,17 @@ import subprocess
 import tarfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from types import SimpleNamespace
 
+import grpc
 import httpx2
 import pytest
 import yaml
+from open_inference.grpc import protocol
+from open_inference.grpc.service import GRPCInferenceServiceStub
 
 from tests.deploy.pods import CHART, by_kind, pod_of, probe, process_for, render, running
 from tests.support import NEXT_WEEK, ROOT, answers, background, free_port, steady_load, wait_until
@@ -99,25 +103,50 @@ def test_a_rolling_update_behind_a_proxy_fails_no_request(bundle, tmp_path):
     """The test plays the controllers. As on a cluster, the proxy hears late that a pod is leaving."""
     shutil.copytree(bundle, tmp_path / "models" / "tickets")
     on_a_volume = {"model": {"volume": {"emptyDir": {}}, "path": "tickets"}}
-    [old_container], [new_container] = (pod_of(values)["containers"] for values in ({}, on_a_volume))
-    routes, port = tmp_path / "routes.yaml", free_port()
+    [old_container], [new_container] = (
+        pod_of(each | {"grpc": {"enabled": True}})["containers"] for each in ({}, on_a_volume)
+    )
+    routes, port, grpc_port = tmp_path / "routes.yaml", free_port(), free_port()
 
     def set_endpoints(*servers):
         service = {"loadBalancer": {"servers": [{"url": str(each.base_url)} for each in servers]}}
-        router = {"rule": "PathPrefix(`/`)", "service": "pods"}
-        routes.write_text(yaml.safe_dump({"http": {"routers": {"all": router}, "services": {"pods": service}}}))
+        router = {"rule": "PathPrefix(`/`)", "service": "pods", "entryPoints": ["web"]}
+        # gRPC is balanced by the connection, as a Service does it.
+        tcp_service = {"loadBalancer": {"servers": [{"address": each.grpc_address()} for each in servers]}}
+        tcp_router = {"rule": "HostSNI(`*`)", "service": "pods", "entryPoints": ["grpc"]}
+        config = {
+            "http": {"routers": {"all": router}, "services": {"pods": service}},
+            "tcp": {"routers": {"all": tcp_router}, "services": {"pods": tcp_service}},
+        }
+        routes.with_name("next").write_text(yaml.safe_dump(config))
+        routes.with_name("next").replace(routes)
+
+    def call_over_grpc():
+        """Fails if any call does."""
+        with grpc.insecure_channel(f"127.0.0.1:{grpc_port}") as channel:
+            while old.process.poll() is None:
+                GRPCInferenceServiceStub(channel).ServerLive(protocol.ServerLiveRequest())
+            return GRPCInferenceServiceStub(channel).ModelReady(protocol.ModelReadyRequest(name="tickets")).ready
 
     def last_models():
         return {reply.json()["model"] for reply in replies[-50:]}
 
-    with ExitStack() as stack:
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
         old = stack.enter_context(running(old_container, tmp_path))
         set_endpoints(old)
         options = [f"--entrypoints.web.address=127.0.0.1:{port}", f"--providers.file.filename={routes}"]
-        stack.enter_context(background("traefik", *options, "--global.checknewversion=false"))
+        stack.enter_context(
+            background(
+                "traefik",
+                *options,
+                f"--entrypoints.grpc.address=127.0.0.1:{grpc_port}",
+                "--global.checknewversion=false",
+            )
+        )
         proxy = SimpleNamespace(base_url=f"http://127.0.0.1:{port}")
         wait_until(lambda: answers(f"{proxy.base_url}/readyz"))
         with steady_load(proxy, {"texts": ["I was charged twice"] * 20, "top_k": 1}, callers=8) as replies:
+            over_grpc = pool.submit(call_over_grpc)
             new = stack.enter_context(running(new_container, tmp_path))
             assert probe(new, new_container, "readinessProbe")
             set_endpoints(old, new)
@@ -126,6 +155,7 @@ def test_a_rolling_update_behind_a_proxy_fails_no_request(bundle, tmp_path):
             time.sleep(2)
             set_endpoints(new)
             assert old.process.wait(60) == 0
+            assert over_grpc.result()
             count = len(replies)
             wait_until(lambda: len(replies) > count + 100)
     assert {reply.status_code if isinstance(reply, httpx2.Response) else reply for reply in replies} == {200}

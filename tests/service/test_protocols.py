@@ -112,7 +112,7 @@ def test_a_body_may_be_one_raw_text_and_raw_quote_marks_are_not_counted_as_texts
         ({"json": {"inputs": []}}, 400, "not none"),
         ({"json": {"inputs": [tensor(datatype="FP32")]}}, 400, "must be BYTES"),
         ({"json": {"inputs": [tensor(shape=[1, 3])]}}, 400, "[n] or [n, 1]"),
-        ({"json": {"inputs": [tensor(shape=[-3])]}}, 400, "does not hold"),
+        ({"json": {"inputs": [tensor(shape=[-1])]}}, 400, "for n texts"),
         ({"json": {"inputs": [tensor(data=[1, 2, 3])]}}, 400, "data[0]"),
         ({"json": {"inputs": [tensor()], "outputs": [{"name": "logits"}]}}, 400, "no output 'logits'"),
         ({"json": {"inputs": [tensor()], "parameters": {"threshold": 97}}}, 400, "from 0 to 1"),

@@ -22,9 +22,9 @@ spec:
       http:
         # Not /metrics, which needs no key and names the labels.
         paths:
-          {{- range list "/predict" "/models" "/v1" "/v2" "/ui" }}
+          {{- range list "/" "/predict" "/models" "/v1" "/v2" "/ui" }}
           - path: {{ . }}
-            pathType: Prefix
+            pathType: {{ ternary "Exact" "Prefix" (eq . "/") }}
             backend:
               service:
                 name: {{ include "textcnn.name" $ }}

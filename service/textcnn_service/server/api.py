@@ -60,7 +60,13 @@ def create_api(models: Models, exposition: Exposition, is_draining: Callable[[],
 
     @api.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
-        message = f"{error.detail}: {request.method} {request.scope['path'][:200]}; the routes are listed at /docs"
+        path = request.scope["path"]
+        hint = (
+            "only inference, metadata and health are served"
+            if path.startswith(("/v1/", "/v2/"))
+            else "the routes are listed at /docs"
+        )
+        message = f"{error.detail}: {request.method} {path[:200]}; {hint}"
         return _json(ErrorReply(message), error.status_code, error.headers)
 
     add_discovery(api, models, is_draining)

@@ -44,7 +44,6 @@ _MOST_INPUTS = 1000
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_BODY_BYTES,
     "grpc.max_concurrent_streams": 256,
-    "grpc.max_connection_age_ms": 1000 * CONNECTION_MAX_AGE,
     "grpc.so_reuseport": 1,  # Workers share the port, and the kernel shares out the connections.
 }
 
@@ -71,7 +70,15 @@ class RpcServer:
         self.ModelInfer = self._guarded("ModelInfer", self._infer)
 
     async def start(self) -> None:
-        settings, self._server = self._settings, grpc.aio.server(options=list(_OPTIONS.items()))
+        settings = self._settings
+        # gRPC can tell a connection to leave only by its age, or by stopping, which cancels calls that are just
+        # arriving. So none may last long enough to outlive a drain.
+        age = (
+            min(max(settings.drain_seconds / 2, 1), CONNECTION_MAX_AGE)
+            if settings.drain_seconds
+            else CONNECTION_MAX_AGE
+        )
+        self._server = grpc.aio.server(options=[*_OPTIONS.items(), ("grpc.max_connection_age_ms", int(1000 * age))])
         add_GRPCInferenceServiceServicer_to_server(self, self._server)  # type: ignore[no-untyped-call]
         where = address(settings.host or "::", settings.grpc_port)
         try:

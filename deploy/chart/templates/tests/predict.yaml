@@ -6,7 +6,13 @@ metadata:
   labels: # Not the servers', or the Service would send requests here.
     app.kubernetes.io/name: {{ .Chart.Name }}-test
     app.kubernetes.io/instance: {{ .Release.Name | quote }}
+    {{- with omit .Values.podLabels "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
   annotations:
+    {{- with .Values.podAnnotations }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
     helm.sh/hook: test
     helm.sh/hook-delete-policy: before-hook-creation
 spec:

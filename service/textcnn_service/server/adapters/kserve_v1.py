@@ -23,7 +23,7 @@ class _Parameters(msgspec.Struct, frozen=True):
 class _Request(msgspec.Struct):
     instances: list[_Instance] | None = None
     inputs: list[_Instance] | None = None
-    parameters: _Parameters = _Parameters()
+    parameters: _Parameters | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Request)
@@ -36,7 +36,8 @@ class V1Call(PredictionsCall):
         if (request.instances is None) == (request.inputs is None):
             raise InvalidInputError(f"exactly one of `instances` and `inputs` is needed; {_EXPECTED}")
         self.texts = [each if type(each) is str else _text(each) for each in request.instances or request.inputs or ()]
-        self.top_k, self.threshold = request.parameters.top_k, request.parameters.threshold
+        if request.parameters:
+            self.top_k, self.threshold = request.parameters.top_k, request.parameters.threshold
         self.explain = exchange.route.endswith(":explain")
 
 

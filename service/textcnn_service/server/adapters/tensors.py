@@ -124,8 +124,10 @@ def _described(names: Iterable[str], rows: int, classes: int) -> list[dict[str, 
 
 def _strings(tensor: Input) -> list[str]:
     about, shape = f"input {listing([tensor.name])}", list(tensor.shape[:3])
-    if tensor.datatype != "BYTES" or not shape or shape[1:] not in ([], [1]):
-        raise InvalidInputError(f"{about} must be BYTES of shape [n] or [n, 1], not {tensor.datatype[:20]} of {shape}")
+    if tensor.datatype != "BYTES" or not shape or shape[0] < 0 or shape[1:] not in ([], [1]):
+        raise InvalidInputError(
+            f"{about} must be BYTES of shape [n] or [n, 1] for n texts, not {tensor.datatype[:20]} of {shape}"
+        )
     check_count(shape[0])
     elements = _unframed(tensor.data, shape[0]) if isinstance(tensor.data, bytes) else tensor.data
     if elements is None or len(elements) != shape[0]:
