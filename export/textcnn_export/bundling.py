@@ -1,5 +1,6 @@
 """A trained model to a bundle, and back."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -7,6 +8,7 @@ import safetensors.torch
 
 from textcnn_export.graph import export_graph
 from textcnn_export.parity import IMPORT_TOLERANCE, TOLERANCE, check_parity
+from textcnn_export.quantizing import quantize
 from textcnn_model.bundle import (
     CONFIG_FILE,
     GRAPH_FILE,
@@ -17,7 +19,7 @@ from textcnn_model.bundle import (
     Destination,
     damaged,
 )
-from textcnn_model.config import Graph
+from textcnn_model.config import Graph, QuantizationRecord
 from textcnn_model.errors import BundleError, NetworkError
 from textcnn_model.migration import migrate_weights
 from textcnn_model.training.model import Model
@@ -27,22 +29,30 @@ from textcnn_model.training.network import TextCNN
 class Export(NamedTuple):
     graph: Graph
     largest_difference: float
+    quantization: QuantizationRecord | None
 
 
-def write_bundle(model: Model, destination: Destination, graph: Graph = "lookup", weights: bool = True) -> Export:
-    """Export, check, and only then write. Without `weights` the bundle serves but cannot be re-exported."""
+def write_bundle(
+    model: Model, destination: Destination, graph: Graph = "lookup", weights: bool = True, int8_on: Sequence[str] = ()
+) -> Export:
+    """Export, check, and only then write. Without `weights` the bundle serves but cannot be re-exported.
+
+    Given texts to check it on, the graph is int8.
+    """
     padding = model.config.text_rules.padding
     exported = export_graph(model.network, padding, graph)
     difference = check_parity(
         model.network.eval(), padding, exported, IMPORT_TOLERANCE if model.config.imported else TOLERANCE
     )
+    exported, record = quantize(model, exported, int8_on) if int8_on else (exported, None)
     files = {GRAPH_FILE: exported.serialized, TOKENIZER_FILE: model.tokenizer_json.encode()}
     if model.rows is not None:
         files[ROWS_FILE] = model.rows
     if weights:
         files[WEIGHTS_FILE] = safetensors.torch.save(model.network.state_dict())
-    destination.write(msgspec.structs.replace(model.config, graph=exported.graph, end_id=exported.end_id), files)
-    return Export(exported.graph, difference)
+    config = msgspec.structs.replace(model.config, graph=exported.graph, end_id=exported.end_id, quantization=record)
+    destination.write(config, files)
+    return Export(exported.graph, difference, record)
 
 
 def read_model(bundle: Bundle) -> Model:

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 import onnx_ir
@@ -9,17 +10,20 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
-from textcnn_export.lookup import end_id, with_lookups
+from textcnn_export.byte_lookup import ByteLookup
+from textcnn_export.lookup import FloatLookup, end_id, reshape_tables_in_place, with_lookups
 from textcnn_model.architecture.front import front_of, simplified
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.tables import MAX_TABLE_BYTES, Table, plan_tables, table_bytes
-from textcnn_model.config import Graph
+from textcnn_model.config import Graph, Sums
+from textcnn_model.errors import ExportError
 from textcnn_model.session import INPUT_NAME, OUTPUT_NAME
 from textcnn_model.training.network import TextCNN
 
 logger = logging.getLogger(__name__)
 
-_OPSET = 20
+_OPSET = 18  # CUDA kernels for later versions of an operator come years after the CPU's.
+_FLOAT_BYTES = 4
 _EXAMPLE_MARGIN = 512  # The exporter takes any size of 1 in its example for a constant.
 
 
@@ -34,11 +38,22 @@ def export_graph(network: TextCNN, padding: Padding, graph: Graph) -> Exported:
     tables = _affordable_tables(network) if graph == "lookup" else []
     if not tables:
         return Exported(_export(nn.Sequential(network, network.squash), padding), "conv")
-    serialized = _export(nn.Sequential(with_lookups(network, tables), network.squash), padding)
+    serialized = _export(nn.Sequential(with_lookups(network, tables, FloatLookup), network.squash), padding)
     stop_at_end = sum(len(table.convs) for table in tables if table.edges == "none")
     if padding.settled or padding.side == "left" or stop_at_end < len(front_of(network.architecture).branches):
         return Exported(serialized, "lookup")
     return Exported(serialized, "lookup", end_id(network.embedding.num_embeddings))
+
+
+def export_byte_graph(network: TextCNN, padding: Padding, sums: Sums) -> Exported:
+    network = _simplified(network)
+    tables = plan_tables(network.architecture, with_end_row=False)
+    if not 0 < table_bytes(tables, network.embedding.num_embeddings) <= _FLOAT_BYTES * MAX_TABLE_BYTES:
+        raise ExportError(
+            f"int8 is for lookup tables, and this network's would be {'too large' if tables else 'no faster'}"
+        )
+    lookups = with_lookups(network, tables, partial(ByteLookup, sums=sums))
+    return Exported(_export(nn.Sequential(lookups, network.squash), padding), "lookup")
 
 
 def serialize(model: onnx_ir.Model) -> bytes:
@@ -85,4 +100,5 @@ def _export(module: nn.Module, padding: Padding) -> bytes:
             verbose=False,
         )
     assert program is not None
+    reshape_tables_in_place(program.model.graph)
     return serialize(program.model)

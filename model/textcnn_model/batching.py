@@ -1,23 +1,33 @@
 """Group texts into calls to a network, padded so that none changes another's result."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_model.architecture.padding import Padding
+from textcnn_model.architecture.tables import only_looks_up
 from textcnn_model.config import Config
 from textcnn_model.encoder import TokenIds
 
 Run = Callable[[TokenIds], NDArray[np.float32]]  # [texts, time] to [texts, classes]
 
-# Beyond this, the rows that a call looks up no longer stay in the processor's cache.
-_TOKENS_PER_CALL = 768
-# Starting another call costs about as much as this many pads.
-_PADS_PER_CALL = 64
 _WORK_PER_TEXT = 50
+
+
+class CallSize(NamedTuple):
+    tokens: int  # The most, unless one text has more.
+    pads: int  # As many as cost what starting another call does.
+    few_shapes: bool = False  # Round both sides up to a power of two.
+
+
+_ON_CPU = CallSize(tokens=768, pads=64)  # Beyond this, the rows that a call looks up no longer stay in the cache.
+_IN_BYTES = CallSize(tokens=1536, pads=96)
+_ON_GPU = CallSize(tokens=2**17, pads=2**14)  # About a gigabyte of rows.
+_ON_CUDNN = CallSize(tokens=2**15, pads=2**12, few_shapes=True)  # It spends milliseconds planning for each new shape.
 
 
 def work_of(texts: Sequence[str]) -> int:
@@ -30,24 +40,40 @@ class Batching:
     padding: Padding
     end_id: int | None = None
     fixed_batch: int | None = None
+    size: CallSize = _ON_CPU
 
     @classmethod
-    def of(cls, config: Config) -> Self:
-        return cls(config.text_rules.padding, config.end_id, config.fixed_batch)
+    def of(cls, config: Config, on_gpu: bool = False) -> Self:
+        size = _IN_BYTES if config.quantization else _ON_CPU
+        if on_gpu:
+            lookups = config.graph == "lookup" and config.architecture and only_looks_up(config.architecture)
+            size = _ON_GPU if lookups else _ON_CUDNN
+        return cls(config.text_rules.padding, config.end_id, config.fixed_batch, size)
 
     def run(self, network: Run, token_ids: Sequence[TokenIds]) -> NDArray[np.float32]:
         """A row for each text, in order. There must be at least one."""
-        if len(token_ids) == 1 and self.fixed_batch is None:
+        if len(token_ids) == 1:
             [ids] = token_ids
-            length = self.padding.length_of(len(ids))
-            return network(ids[None] if length == len(ids) else self._matrix(token_ids, length))
+            width = self._width(self.padding.length_of(len(ids)))
+            return self._call(network, ids[None] if width == len(ids) else self._matrix(token_ids, width))
         lengths = self.lengths(token_ids)
-        calls = list(self._plan(lengths))
-        matrices = (self._matrix([token_ids[index] for index in call], lengths[call[-1]]) for call in calls)
+        order = sorted(range(len(lengths)), key=lengths.__getitem__)
+        in_order, lengths = list(map(token_ids.__getitem__, order)), sorted(lengths)
+        matrices = (self._matrix(in_order[call], self._width(lengths[call.stop - 1])) for call in self._plan(lengths))
         by_length = np.concatenate([self._call(network, matrix) for matrix in matrices])
         outputs = np.empty_like(by_length)
-        outputs[[index for call in calls for index in call]] = by_length
+        outputs[order] = by_length
         return outputs
+
+    def warm_up(self, network: Run, max_tokens: int) -> None:
+        """Make the largest call, for its memory, and then one of each shape if those are few."""
+        shapes = [(self.size.tokens, min(max_tokens, 64))]
+        if self.size.few_shapes:
+            powers = [2**power for power in range(self.size.tokens.bit_length())]
+            shapes += [(rows, tokens) for rows in powers for tokens in powers if tokens < 2 * max_tokens]
+        widths = ((rows, self._width(self.padding.length_of(min(tokens, max_tokens)))) for rows, tokens in shapes)
+        for rows, width in dict.fromkeys((min(rows, self._most_rows(width)), width) for rows, width in widths):
+            self._call(network, np.full((rows, width), self.padding.pad_id, dtype=np.int64))
 
     def lengths(self, token_ids: Sequence[TokenIds]) -> list[int]:
         """Each text's length once it is padded."""
@@ -59,22 +85,36 @@ class Batching:
         """One row a text, as wide as the longest needs."""
         return self._matrix(token_ids, self.padding.length_of(max(map(len, token_ids))))
 
-    def _plan(self, lengths: list[int]) -> Iterator[list[int]]:
-        """The indices of the texts for each call, shortest first."""
-        spare_pads = _PADS_PER_CALL if self.padding.settled or self.end_id is not None else 0
-        call: list[int] = []
-        tokens = 0
-        for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-            length = lengths[index]
-            tokens += length
-            full = len(call) == self.fixed_batch if self.fixed_batch else tokens > _TOKENS_PER_CALL
-            if call and (full or (len(call) + 1) * length - tokens > spare_pads):
-                yield call
-                call, tokens = [], length
-            call.append(index)
-        yield call
+    @property
+    def _mixes_lengths(self) -> bool:
+        return self.padding.settled or self.end_id is not None
+
+    def _width(self, length: int) -> int:
+        if not (self.size.few_shapes and self._mixes_lengths):
+            return length
+        return min(_power_of_two(length), self.padding.longest or 2 * length)
+
+    def _most_rows(self, width: int) -> int:
+        rows = max(self.size.tokens // width, 1)
+        return self.fixed_batch or (_power_of_two(rows + 1) // 2 if self.size.few_shapes else rows)
+
+    def _plan(self, lengths: list[int]) -> Iterator[slice]:
+        """The texts for each call, given their sorted lengths. It takes those of one length at a time."""
+        spare_pads = self.size.pads if self._mixes_lengths else 0
+        start = end = tokens = 0
+        while end < len(lengths):
+            length = lengths[end]
+            most_rows = self._most_rows(self._width(length))
+            if end - start >= most_rows or (end - start) * length - tokens > spare_pads:
+                yield slice(start, end)
+                start, tokens = end, 0
+            taken = min(bisect_right(lengths, length, end), start + most_rows) - end
+            end, tokens = end + taken, tokens + taken * length
+        yield slice(start, end)
 
     def _matrix(self, token_ids: Sequence[TokenIds], width: int) -> TokenIds:
+        if len(token_ids) > 1 and set(map(len, token_ids)) == {width}:
+            return np.concatenate(token_ids).reshape(-1, width)
         matrix = np.full((len(token_ids), width), self.padding.pad_id, dtype=np.int64)
         if self.end_id is not None:
             matrix[:, self.padding.shortest :] = self.end_id
@@ -87,6 +127,11 @@ class Batching:
         return matrix
 
     def _call(self, network: Run, matrix: TokenIds) -> NDArray[np.float32]:
-        if self.fixed_batch is None:
+        rows = self.fixed_batch or (_power_of_two(len(matrix)) if self.size.few_shapes else len(matrix))
+        if rows == len(matrix):
             return network(matrix)
-        return network(np.resize(matrix, (self.fixed_batch, matrix.shape[1])))[: len(matrix)]
+        return network(np.resize(matrix, (rows, matrix.shape[1])))[: len(matrix)]
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()

@@ -44,7 +44,7 @@ class Bundle:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise damaged(folder / CONFIG_FILE, str(error)) from error
         # The records change no prediction, so two runs with one seed share a version.
-        fields.pop("imported", None)
+        fields = {name: value for name, value in fields.items() if name not in ("imported", "quantization")}
         content = msgspec.json.encode(fields | {"training": None}, order="sorted")
         return cls(name, folder, config, version=_checksum(content)[:12])
 

@@ -15,13 +15,13 @@ from textcnn_model.arguments import check_options, checked_texts
 from textcnn_model.batching import Batching, work_of
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, Bundle, damaged
 from textcnn_model.config import Device
-from textcnn_model.decisions import DECIMALS, certainty_of, chosen_labels
+from textcnn_model.decisions import certainty_of, chosen_labels, rounded_off
 from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
 from textcnn_model.errors import BundleError
 from textcnn_model.explanation.explainer import Explainer
 from textcnn_model.fields import Text, joined_texts
 from textcnn_model.prediction import Prediction
-from textcnn_model.session import Session
+from textcnn_model.session import CPU, Session
 
 # Enough to sort into calls with almost no padding, and few enough to keep memory flat.
 _WORK_PER_BLOCK = 200_000
@@ -54,9 +54,12 @@ class Classifier:
         self.labels = list(bundle.config.labels)
         self._threads = threads or cpu_allowance()
         self._encoder = Encoder(compile_tokenizer(bundle.read(TOKENIZER_FILE).decode()), bundle.config.text_rules)
-        self._batching = Batching.of(bundle.config)
         self._session = Session(bundle.read(GRAPH_FILE), device)
         self.provider = self._session.provider
+        self.on_gpu = self.provider != CPU
+        self._batching = Batching.of(bundle.config, self.on_gpu)
+        if self.on_gpu:
+            self._batching.warm_up(self._session.run, bundle.config.text_rules.max_tokens)
         classes = self.predict_proba(["warm up"]).shape[1]
         if not classes == len(self.labels) == len(set(self.labels)):
             raise damaged(bundle.folder / CONFIG_FILE, f"it should list {classes} different labels")
@@ -124,6 +127,11 @@ class Classifier:
         with ThreadPoolExecutor(self._threads) as pool:
             return list(pool.map(lambda block: keep(self.score(block)), blocks))
 
+    def release_spare_memory(self) -> None:
+        """That of very long texts, which otherwise goes with the first call a second or more after them."""
+        if self._session.has_spare_memory():
+            self.score([""])
+
     @cached_property
     def _explainer(self) -> Explainer:
         try:
@@ -135,7 +143,7 @@ class Classifier:
 
     def _predictions(self, block: Scored, top_k: int | None) -> list[Prediction]:
         labels = self.labels
-        rounded = block.probabilities.astype(np.float64).round(DECIMALS)
+        rounded = rounded_off(block.probabilities)
         winners = [labels[column] for column in block.probabilities.argmax(axis=1).tolist()]
         if top_k is None:
             shown = [dict(zip(labels, row, strict=True)) for row in rounded.tolist()]

@@ -15,6 +15,7 @@ LENGTH_EDGES = tuple(2.0**power for power in range(15))
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Graph = Literal["lookup", "conv"]
+Sums = Literal["int8", "int16"]  # The faster first.
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -99,6 +100,15 @@ class ImportRecord(msgspec.Struct, frozen=True):
     untested: tuple[str, ...] = ()  # The text rules that no reference tried.
 
 
+class QuantizationRecord(msgspec.Struct, frozen=True):
+    """How a graph with int8 tables compared with the float32 one."""
+
+    sums: Sums
+    texts: int
+    agreement: float  # The share of those that got the same labels.
+    largest_change: float  # In a probability.
+
+
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     labels: Annotated[tuple[str, ...], msgspec.Meta(min_length=2)]
@@ -112,6 +122,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     fixed_batch: Positive | None = None  # The only number of texts that the graph takes.
     training: TrainingRecord | None = None
     imported: ImportRecord | None = None
+    quantization: QuantizationRecord | None = None
     checksums: dict[str, str] = {}  # file name -> SHA-256
 
     def __post_init__(self) -> None:

@@ -6,9 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 # float32 holds about seven digits; the ten more that a Python float would print are noise.
-DECIMALS = 8
+_PARTS = np.float64(10**8)
 # A lower one turns away more off-topic texts, and more right answers with them.
 _POWER = 2 / 3
+
+
+def rounded_off(probabilities: NDArray[np.floating]) -> NDArray[np.float64]:
+    """As `round` does it, at a third of its cost for one text."""
+    return np.rint(probabilities * _PARTS) / _PARTS
 
 
 def chosen_labels(probabilities: NDArray[np.float32], label_thresholds: Sequence[float] | None) -> NDArray[np.bool_]:
@@ -33,8 +38,7 @@ def certainty_of(probabilities: NDArray[np.float32], label_thresholds: Sequence[
     the rivals up by a power under 1 makes that count. With a single rival, this is the confidence itself.
     """
     if label_thresholds is not None:
-        return confidence_of(probabilities, label_thresholds).astype(np.float64).round(DECIMALS)
+        return rounded_off(confidence_of(probabilities, label_thresholds))
     powers = probabilities**_POWER
     rivals = powers.sum(axis=1, dtype=np.float64) / powers.max(axis=1) - 1
-    certainty: NDArray[np.float64] = (1 / (1 + rivals ** (1 / _POWER))).round(DECIMALS)
-    return certainty
+    return rounded_off(1 / (1 + rivals ** (1 / _POWER)))

@@ -2,9 +2,12 @@
 
 import logging
 import sys
+import threading
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from ctypes.util import find_library
-from typing import get_args
+from time import monotonic
+from typing import Any, get_args
 
 import numpy as np
 import onnxruntime
@@ -22,25 +25,50 @@ OUTPUT_NAME = "probabilities"
 
 # TF32 moves probabilities by 1e-4, and cuDNN's exhaustive search costs 30 ms at every new shape.
 _CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+# The card may be shared, so take the memory that calls need, and not the next power of two or all that is free.
+_CUDA_OPTIONS |= {"arena_extend_strategy": "kSameAsRequested", "cudnn_conv_use_max_workspace": "0"}
 # onnxruntime keeps the scratch memory of its largest call for good, unless a call tells it not to.
-_MOST_TOKENS_TO_KEEP_MEMORY_FOR = 4096
+# Fresh memory makes a call six times as slow, so a long text's is kept in case another follows.
+_MOST_TOKENS_TO_KEEP_MEMORY_FOR = 2048
+_SECONDS_TO_KEEP_MORE = 1
 
 
 class Session:
     """Token ids [batch, time] in, probabilities [batch, classes] out. Safe to share between threads."""
 
     def __init__(self, graph: bytes, device: Device = "cpu") -> None:
-        self._session = _open(graph, device)
-        self._session._model_bytes = None  # Kept only for falling back to another provider, which is off.
-        self.provider: str = self._session.get_providers()[0]
+        session = _open(graph, device)
+        self.provider: str = session.get_providers()[0]
+        # The wrapper holds on to the file, and its checks of each call cost a tenth of a short text's time.
+        self._run = session._sess.run if self.provider == CPU else _one_at_a_time(session._sess.run)
+        self._release_at = 0.0
         self._release_memory = onnxruntime.RunOptions()
         self._release_memory.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
     def run(self, token_ids: NDArray[np.int64]) -> NDArray[np.float32]:
-        options = self._release_memory if token_ids.size > _MOST_TOKENS_TO_KEEP_MEMORY_FOR else None
+        options = None
+        if token_ids.size > _MOST_TOKENS_TO_KEEP_MEMORY_FOR:
+            self._release_at = monotonic() + _SECONDS_TO_KEEP_MORE
+        elif self._release_at and self.has_spare_memory():
+            options, self._release_at = self._release_memory, 0
         probabilities: NDArray[np.float32]
-        [probabilities] = self._session.run([OUTPUT_NAME], {INPUT_NAME: token_ids}, options)
+        [probabilities] = self._run([OUTPUT_NAME], {INPUT_NAME: token_ids}, options)
         return probabilities
+
+    def has_spare_memory(self) -> bool:
+        """Whether the next small call will hand some back."""
+        return 0 < self._release_at < monotonic()
+
+
+def _one_at_a_time(run: Callable[..., Any]) -> Callable[..., Any]:
+    """Threads would each take their own scratch memory on the card, and gain nothing."""
+    lock = threading.Lock()
+
+    def locked(*arguments: object) -> Any:
+        with lock:
+            return run(*arguments)
+
+    return locked
 
 
 def _open(graph: bytes, device: Device) -> onnxruntime.InferenceSession:

@@ -28,11 +28,15 @@ def uses_tables(architecture: Architecture, vocabulary_size: int) -> bool:
     return 0 < table_bytes(plan_tables(architecture), vocabulary_size) <= MAX_TABLE_BYTES
 
 
-def memory_for(graph_bytes: int, vocabulary_size: int, with_tables_for: Architecture | None) -> Memory:
-    """onnxruntime holds several copies of the file while it loads, and two of the tables as it builds them."""
+def memory_for(
+    graph_bytes: int, vocabulary_size: int, with_tables_for: Architecture | None, table_copies: int = 1
+) -> Memory:
+    """onnxruntime holds several copies of the file while it loads."""
     tokenizer = _BYTES_PER_TOKEN * vocabulary_size
     if with_tables_for is None:
         return Memory(tokenizer + graph_bytes, tokenizer + 3 * graph_bytes)
     tables = table_bytes(plan_tables(with_tables_for), vocabulary_size)
     embedding = 4 * vocabulary_size * with_tables_for.embedding_dim
-    return Memory(tokenizer + tables + max(graph_bytes - embedding, 0), tokenizer + 2 * tables + 3 * graph_bytes)
+    return Memory(
+        tokenizer + tables + max(graph_bytes - embedding, 0), tokenizer + table_copies * tables + 3 * graph_bytes
+    )

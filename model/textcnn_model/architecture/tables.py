@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from textcnn_model.architecture.front import Edges, front_of, plain_edges
 from textcnn_model.architecture.layers import Architecture, Conv
+from textcnn_model.architecture.shapes import shortest_input, trace
 
 MAX_TABLE_BYTES = 512 * 2**20
 # Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
@@ -22,7 +23,8 @@ class Table(NamedTuple):
         return max(conv.kernel_size for conv in self.convs)
 
 
-def plan_tables(architecture: Architecture) -> list[Table]:
+def plan_tables(architecture: Architecture, with_end_row: bool = True) -> list[Table]:
+    """Kernels with no padding can share a table only if it has an end row."""
     tables: list[Table] = []
     if architecture.embedding_dim < _LEAST_CHANNELS:
         return tables
@@ -31,13 +33,21 @@ def plan_tables(architecture: Architecture) -> list[Table]:
         if not isinstance(conv, Conv):
             continue
         table = Table(index, (conv,), plain_edges(branch))
-        if table.edges and tables and (tables[0].first_branch, tables[0].edges) == (index + 1, table.edges):
+        may_share = table.edges == "full" or (table.edges == "none" and with_end_row)
+        if may_share and tables and (tables[0].first_branch, tables[0].edges) == (index + 1, table.edges):
             shared = table._replace(convs=(conv, *tables[0].convs))
             if _row_size(shared) <= _MOST_GROWTH_FROM_SHARING * sum(c.kernel_size * c.filters for c in shared.convs):
                 tables[0] = shared
                 continue
         tables.insert(0, table)
     return tables
+
+
+def only_looks_up(architecture: Architecture) -> bool:
+    """Whether its lookup graph has no convolution left."""
+    steps = trace(architecture, architecture.length or shortest_input(architecture))
+    looked_up = sum(len(table.convs) for table in plan_tables(architecture))
+    return looked_up == sum(isinstance(step.layer, Conv) for step in steps)
 
 
 def table_bytes(tables: list[Table], vocabulary_size: int) -> int:

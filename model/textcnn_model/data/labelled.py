@@ -51,6 +51,15 @@ def read_labelled(path: Path, layout: Layout, multi_label: bool = False) -> Labe
     return Labelled(examples, _fields(names) if layout.text_columns else (), path.absolute().name)
 
 
+def read_texts(path: Path, layout: Layout) -> list[str]:
+    """Every text that is not blank, whether or not the file has labels."""
+    with open_table(path, layout) as table:
+        columns = find_text_columns(table.columns, layout)
+        if not (texts := [text for row in table.rows if (text := _text(row, columns)).strip()]):
+            raise DataError("no row has a text")
+    return texts
+
+
 def _fields(names: Sequence[str]) -> tuple[str, ...]:
     """None, unless each has a name of its own. A position would pick another column in another file."""
     keys = {name_key(name) for name in names if name_key(name) and not name.isdecimal()}

@@ -1,12 +1,16 @@
 """`textcnn export`"""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from textcnn_model.bundle import Bundle, Destination
 from textcnn_model.config import Graph
+from textcnn_model.data.labelled import read_texts
+from textcnn_model.data.layout import Layout
 from textcnn_service.cli import options
+from textcnn_service.cli.summaries import quantization
 
 
 @click.command()
@@ -17,13 +21,36 @@ from textcnn_service.cli import options
 @click.option(
     "--weights/--no-weights", default=True, help="Without them a model is half the size, but cannot explain or export."
 )
-def export(model: Path, out: Path, overwrite: bool, graph: Graph, weights: bool) -> None:
-    """Export a trained model again, with another graph or without its PyTorch weights."""
+@click.option(
+    "--precision",
+    type=click.Choice(["float32", "int8"]),
+    default="float32",
+    help="int8 tables are faster and a quarter of the size, and change a few labels.",
+)
+@click.option("--data", type=options.PATH, help="For int8: a file of texts, on which 99% of labels must not change.")
+@options.unlabelled_layout
+def export(
+    model: Path,
+    out: Path,
+    overwrite: bool,
+    graph: Graph,
+    weights: bool,
+    precision: str,
+    data: Path | None,
+    layout: Layout,
+) -> None:
+    """Export a trained model again: in int8, with another graph, or without its PyTorch weights."""
+    if (precision == "int8") != (data is not None):
+        raise click.UsageError("--precision int8 and --data go together: it is checked on those texts")
+    if precision == "int8" and graph == "conv":
+        raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
     options.require_train_extra()
     bundle = Bundle.open(model)
     destination = Destination(out, overwrite=overwrite)
+    texts = read_texts(data, replace(layout, model_fields=bundle.config.text_fields)) if data else []
 
     from textcnn_export.bundling import read_model, write_bundle
 
-    result = write_bundle(read_model(bundle), destination, graph, weights)
-    click.echo(f"Wrote {out}: {result.graph} graph, within {result.largest_difference:.0e} of PyTorch")
+    result = write_bundle(read_model(bundle), destination, graph, weights, texts)
+    exactness = f"{result.graph} graph, within {result.largest_difference:.0e} of PyTorch"
+    click.echo(f"Wrote {out}: {quantization(result.quantization) if result.quantization else exactness}")

@@ -15,7 +15,7 @@ from textcnn_model.config import Config
 from textcnn_model.errors import listing
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import missed_target, one_cell, verification
+from textcnn_service.cli.summaries import missed_target, one_cell, quantization, verification
 
 _EXAMPLE_TOKENS = 32
 
@@ -79,6 +79,8 @@ def _history(config: Config) -> Iterator[str]:
             yield _field("Accuracy", f"{scores.accuracy:.1%} on {scores.rows:,} held-out rows")
     if config.imported:
         yield _field("Imported", f"{config.imported.date:%Y-%m-%d %H:%M} UTC, {verification(config.imported)}")
+    if config.quantization:
+        yield _field("Precision", quantization(config.quantization))
 
 
 def _abstention(config: Config) -> Iterator[str]:

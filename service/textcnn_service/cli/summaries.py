@@ -1,6 +1,6 @@
 """Wording that several commands print."""
 
-from textcnn_model.config import Config, ImportRecord, Scores
+from textcnn_model.config import Config, ImportRecord, QuantizationRecord, Scores
 
 
 def score_lines(scores: Scores, multi_label: bool) -> str:
@@ -37,6 +37,13 @@ def missed_target(config: Config) -> str:
 def one_cell(label: str) -> str:
     """A label without the tabs and line breaks that would split a line of output."""
     return " ".join(label.split())
+
+
+def quantization(record: QuantizationRecord) -> str:
+    return (
+        f"int8 tables, summed in {record.sums}; on {record.texts:,} texts, {record.agreement:.2%} of labels agree with "
+        f"float32, and a probability changes by at most {record.largest_change:.3f}"
+    )
 
 
 def verification(record: ImportRecord) -> str:

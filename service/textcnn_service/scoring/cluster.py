@@ -121,7 +121,9 @@ def _distribute(job: Job, classifier: Classifier, pieces: list[_Piece], total_ro
     try:
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         ray.data.DataContext.get_current().enable_progress_bars = False
-        actors = min(actors or max(int(ray.cluster_resources().get("CPU", 1)), 1), len(pieces))
+        resources = ray.cluster_resources()
+        on_gpus = classifier.on_gpu and "GPU" in resources  # Ray hides them from an actor that does not ask.
+        actors = min(actors or max(int(resources.get("GPU" if on_gpus else "CPU", 1)), 1), len(pieces))
         # Pieces come from memory, so no task needs a core, and actors can take them all.
         numbers = ray.data.from_items([{"id": index} for index in range(len(pieces))], override_num_blocks=len(pieces))
         finished = numbers.map_batches(
@@ -130,6 +132,7 @@ def _distribute(job: Job, classifier: Classifier, pieces: list[_Piece], total_ro
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=actors, max_tasks_in_flight_per_actor=1),
             num_cpus=1,
+            num_gpus=int(on_gpus),
         )
         with progress_bar(total_rows, total_rows - sum(len(piece.rows) for piece in pieces)) as bar:
             for row in finished.iter_rows():

@@ -32,7 +32,7 @@ def in_process(classifier: "Classifier", jobs: int) -> Scorer:
     def score(texts: list[str], top_k: int | None, threshold: float | None) -> Scores:
         return Scores(classifier.predict(texts, top_k, threshold=threshold), [classifier.version] * len(texts))
 
-    may_fork = sys.platform == "linux" and classifier.provider == "CPUExecutionProvider"
+    may_fork = sys.platform == "linux" and not classifier.on_gpu
     config = classifier.config
     return Scorer(classifier.version, classifier.labels, config.multi_label, config.text_fields, jobs, score, may_fork)
 

@@ -45,4 +45,5 @@ class Models:
             limits=Limits(config.text_rules.max_tokens, config.text_rules.max_characters),
             training=config.training,
             imported=config.imported,
+            quantization=config.quantization,
         )

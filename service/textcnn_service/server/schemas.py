@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from textcnn_model.architecture.layers import Architecture, Positive
-from textcnn_model.config import Graph, ImportRecord, Rate, TrainingRecord
+from textcnn_model.config import Graph, ImportRecord, QuantizationRecord, Rate, TrainingRecord
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.errors import TooLargeError
 
@@ -68,6 +68,7 @@ class ModelDescription(msgspec.Struct):
     limits: Limits
     training: TrainingRecord | None
     imported: ImportRecord | None
+    quantization: QuantizationRecord | None
 
 
 class ModelList(msgspec.Struct):

@@ -10,8 +10,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, cast
 
+import tokenizers
 import uvicorn
 
+from textcnn_model.allowance import cpu_allowance
 from textcnn_model.bundle import WEIGHTS_FILE, Bundle
 from textcnn_model.classifier import Classifier
 from textcnn_service.server import memory
@@ -43,6 +45,8 @@ class Worker:
         self._stamps = [stamp_of(folder) for folder in settings.models]
         self._metrics = Metrics(ledger, row, settings.drift_window)
         classifiers = [Classifier.load(folder, settings.device, threads=1) for folder in settings.models]
+        # On the CPU a worker has one core. A GPU needs every core tokenizing to keep it fed.
+        tokenizers.set_max_threads(max(cpu_allowance() // (settings.workers or 1), 1) if classifiers[0].on_gpu else 1)
         self._models = models = Models(classifiers, self._metrics, settings)
         exposition = Exposition(ledger, models.classifiers, supervisor)
         budget, keys = Budget(), Keys(settings.api_keys) if settings.api_keys else None
@@ -134,6 +138,8 @@ class Worker:
             await asyncio.sleep(1)
             await self._server.on_tick(0)  # The Date header.
             self._metrics.tick()
+            for classifier in self._models.classifiers():
+                classifier.release_spare_memory()
             now = time.monotonic()
             for connection in list(self._server.server_state.connections):
                 cast(Connection, connection).check_progress(now, self._settings.timeout)
