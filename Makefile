@@ -1,8 +1,9 @@
 PYTHON ?= python3
 INSTALL = -m pip install --quiet --constraint constraints.txt
 PYTEST = .venv/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+PEERS = .venv-fastapi/installed .venv-kserve/installed .venv-mosec/installed .venv-pytriton/installed
 
-.PHONY: serve test test-slow integration lint benchmark soak accuracy demo
+.PHONY: serve test test-slow integration lint benchmark gpu soak accuracy demo
 
 # Serves the demo, or other models with ARGS="my-model --port 9000".
 serve: .venv-serve/installed
@@ -17,7 +18,7 @@ test-slow: .venv/installed
 # Needs Linux, root and these programs. .ci/run installs them, from Debian and conda-forge.
 PROGRAMS = buildah chromium curl debootstrap docker-compose etcd git helm ip kube-apiserver kube-controller-manager \
 	kubectl prometheus promtool strace traefik unshare
-integration: .venv/installed .venv-triton/installed .venv-kserve/installed
+integration: .venv/installed .venv-tritonclient/installed .venv-kserve/installed
 	@missing=; for each in $(PROGRAMS); do command -v $$each >/dev/null || missing="$$missing $$each"; done; \
 		if [ -n "$$missing" ]; then echo "These programs are missing:$$missing" >&2; exit 1; fi
 	.venv/bin/pytest -m 'integration or ray' $(ARGS)
@@ -29,10 +30,17 @@ lint: .venv/installed
 	.venv/bin/lint-imports
 
 # DATA is a folder of data sets, laid out as docs/benchmarks.md describes.
-benchmark: .venv/installed
+benchmark: .venv/installed $(PEERS)
+	.venv/bin/python $(INSTALL) --editable '.[benchmark]'
 	.venv/bin/python -m benchmarks.speed $(DATA)
+	.venv/bin/python -m benchmarks.servers $(DATA) --chart docs/speed.svg
+	.venv/bin/python -m benchmarks.interfaces $(DATA)
 	.venv/bin/python -m benchmarks.scoring $(DATA)
 	.venv/bin/python -m benchmarks.training $(DATA)
+
+gpu: .venv-gpu/installed
+	.venv-gpu/bin/pytest -m gpu $(ARGS)
+	.venv-gpu/bin/python -m benchmarks.gpu $(DATA)
 
 soak: .venv/installed
 	.venv/bin/python -m benchmarks.soak $(DATA)
@@ -44,7 +52,7 @@ accuracy: .venv/installed
 
 demo: .venv/installed
 	.venv/bin/textcnn train $(DATA)/banking77/train.jsonl.gz --out service/textcnn_service/demo --overwrite \
-		--vocabulary-size 4000 --embedding-dim 128
+		--vocabulary-size 3950 --embedding-dim 128
 	.venv/bin/textcnn evaluate service/textcnn_service/demo $(DATA)/banking77/test.jsonl.gz
 
 .venv-serve/installed: pyproject.toml constraints.txt
@@ -57,10 +65,21 @@ demo: .venv/installed
 	.venv/bin/python $(INSTALL) --editable '.[train,grpc,otel,ray,dev]'
 	touch $@
 
-# Other servers' clients. Their gRPC stubs clash with ours and with each other's, so each has its own environment.
-.venv-triton/installed: PACKAGES = 'tritonclient[http,grpc]==2.76.0'
-.venv-kserve/installed: PACKAGES = kserve==0.21.0
-.venv-triton/installed .venv-kserve/installed:
+.venv-gpu/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/python $(INSTALL) --editable '.[train,grpc,dev]'
+	.venv-gpu/bin/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	.venv-gpu/bin/python $(INSTALL) 'onnxruntime-gpu[cuda,cudnn]'
+	touch $@
+
+# Other servers and their clients. Their pins and gRPC stubs clash, so each has its own environment.
+BASELINE = $(shell grep -E '^(onnxruntime|tokenizers)==' constraints.txt)
+.venv-fastapi/installed: PACKAGES = $(BASELINE) --constraint constraints.txt fastapi httptools uvicorn uvloop
+.venv-kserve/installed: PACKAGES = $(BASELINE) kserve==0.21.0
+.venv-mosec/installed: PACKAGES = $(BASELINE) mosec==0.9.8 msgspec
+.venv-pytriton/installed: PACKAGES = $(BASELINE) nvidia-pytriton==0.7.0
+.venv-tritonclient/installed: PACKAGES = 'tritonclient[http,grpc]==2.76.0'
+$(PEERS) .venv-tritonclient/installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
 	touch $@

@@ -9,6 +9,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 from benchmarks.datasets import Task
 from textcnn_export.bundling import write_bundle
@@ -42,15 +43,18 @@ def trained(task: Task, recipe: Recipe) -> Classifier:
 
 
 def fasttext(task: Task) -> list[str]:
+    labels, _ = trained_fasttext(task).predict([_spaced(example.text) for example in task.test])
+    return [best.removeprefix("__label__") for [best] in labels]
+
+
+def trained_fasttext(task: Task) -> Any:
     from fasttext import train_supervised
 
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "train.txt")
         file.write_text("".join(f"__label__{each.labels[0]} {_spaced(each.text)}\n" for each in task.train), "utf-8")
         epochs = max(25, _FASTTEXT_LEAST_UPDATES // len(task.train))
-        model = train_supervised(str(file), epoch=epochs, lr=0.5, wordNgrams=2, dim=50, thread=1, verbose=0)
-    labels, _ = model.predict([_spaced(example.text) for example in task.test])
-    return [best.removeprefix("__label__") for [best] in labels]
+        return train_supervised(str(file), epoch=epochs, lr=0.5, wordNgrams=2, dim=50, thread=1, verbose=0)
 
 
 def tfidf_svm(task: Task) -> list[str]:

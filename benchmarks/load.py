@@ -1,20 +1,24 @@
 """Start a server on one core, and load it over loopback with wrk on another."""
 
-import json
+import http.client
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import psutil
+
+from benchmarks.posts import Post, Protocol, native
 
 CORES = sorted(os.sched_getaffinity(0))
-_START_SECONDS = 60
+_START_SECONDS = 90
 
 
 class LoadResult(msgspec.Struct):
@@ -30,21 +34,19 @@ class LoadResult(msgspec.Struct):
 class Server:
     pid: int
     port: int
+    seconds_to_first_prediction: float = 0
 
-    def load(self, bodies: Path, connections: int, seconds: int, may_refuse: bool = False) -> LoadResult:
+    def load(self, posts: Path, connections: int, seconds: int, may_refuse: bool = False) -> LoadResult:
+        wrk = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout=30", f"http://127.0.0.1:{self.port}"]
         command = [
-            *(
-                "taskset",
-                "-c",
-                str(CORES[1]),
-                "wrk",
-                "-t1",
-                f"-c{connections}",
-                f"-d{seconds}",
-                "--timeout=30",
-            ),
-            *("-s", str(Path(__file__).with_name("post.lua")), f"http://127.0.0.1:{self.port}/predict"),
-            *("--", str(bodies)),
+            "taskset",
+            "-c",
+            str(CORES[1]),
+            *wrk,
+            "-s",
+            str(Path(__file__).with_name("post.lua")),
+            "--",
+            str(posts),
         ]
         output = subprocess.run(command, check=True, capture_output=True).stdout
         result = msgspec.json.decode(output.splitlines()[-1], type=LoadResult)
@@ -58,42 +60,53 @@ class Server:
         status = dict(line.split(":", 1) for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
         return int(status[field].split()[0]) * 1024 / 1e6
 
+    def megabytes_in_all(self) -> float:
+        """Resident, with any processes that it started."""
+        process = psutil.Process(self.pid)
+        return float(sum(each.memory_info().rss for each in (process, *process.children(recursive=True))) / 1e6)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        port: int = holder.getsockname()[1]
+    return port
+
+
+def send(connection: http.client.HTTPConnection, post: Post) -> bytes:
+    connection.request("POST", post.path, post.body, post.headers)
+    response = connection.getresponse()
+    if response.status != http.HTTPStatus.OK:
+        raise ConnectionError(f"{response.status}: {response.read()[:200]!r}")
+    return response.read()
+
+
+def serve(model: Path, *options: str) -> AbstractContextManager[Server]:
+    command = [sys.executable, "-m", "textcnn_service", "serve", str(model), "--drain-seconds=0", *options]
+    return serving(lambda port: [*command, f"--port={port}"])
+
 
 @contextmanager
-def serving(module_and_arguments: Sequence[str], variables: Mapping[str, str]) -> Iterator[Server]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [
-        "taskset",
-        "-c",
-        str(CORES[0]),
-        sys.executable,
-        "-m",
-        *module_and_arguments,
-        "--port",
-        str(port),
-    ]
+def serving(command_for: Callable[[int], Sequence[str]], protocol: Protocol = native) -> Iterator[Server]:
+    port, started = free_port(), time.monotonic()
+    command = ["taskset", "-c", str(CORES[0]), *command_for(port)]
     with subprocess.Popen(
-        command, env={**os.environ, "TEXTCNN_DRAIN_SECONDS": "0", **variables}, stderr=subprocess.DEVNULL
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
     ) as process:
         try:
-            deadline = time.monotonic() + _START_SECONDS
-            while not _is_listening(port):
-                if process.poll() is not None or time.monotonic() > deadline:
+            while not _predicts(port, protocol):
+                if process.poll() is not None or time.monotonic() > started + _START_SECONDS:
                     raise RuntimeError(f"this did not start: {' '.join(command)}")
-                time.sleep(0.05)
-            yield Server(process.pid, port)
+                time.sleep(0.02)
+            yield Server(process.pid, port, time.monotonic() - started)
         finally:
             process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
-def write_bodies(file: Path, texts: list[str], per_request: int) -> Path:
-    starts = range(0, len(texts) - per_request + 1, per_request)
-    bodies = ({"text": texts[at]} if per_request == 1 else {"texts": texts[at : at + per_request]} for at in starts)
-    file.write_text("".join(json.dumps(body) + "\n" for body in bodies))
-    return file
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def _predicts(port: int, protocol: Protocol) -> bool:
+    with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        return bool(send(connection, protocol(["a first text"])))
+    return False

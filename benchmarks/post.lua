@@ -1,9 +1,10 @@
--- Has wrk post each line of a file in turn, and print its results as JSON.
+-- Has wrk send each request of a file in turn, and print its results as JSON.
 local requests, sent = {}, 0
 
 function init(args)
-  for body in io.lines(args[1]) do
-    requests[#requests + 1] = wrk.format("POST", nil, { ["Content-Type"] = "application/json" }, body)
+  local file = io.open(args[1], "rb")
+  for length in file:lines() do
+    requests[#requests + 1] = file:read(tonumber(length))
   end
 end
 

@@ -17,7 +17,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from benchmarks.baseline import pandas_script
-from benchmarks.load import CORES, Server, serving, write_bodies
+from benchmarks.load import CORES, Server, serve
+from benchmarks.posts import write_posts
 from benchmarks.speed import texts_per_second
 from benchmarks.workload import Workload, build_workload
 from textcnn_model import Classifier
@@ -110,10 +111,10 @@ def in_process(workload: Workload, folder: Path, rows: int) -> Iterator[str]:
 
 
 def over_http(workload: Workload, folder: Path, rows: int) -> Iterator[str]:
-    with serving(["textcnn_service", "serve", str(workload.lookup), "--device", "cpu"], {}) as server:
+    with serve(workload.lookup) as server:
 
         def wrk_rate(size: int) -> float:
-            return size * server.load(write_bodies(folder / "bulk", workload.texts, size), 8, 4).requests_per_second
+            return size * server.load(write_posts(folder / "bulk", workload.texts, size), 8, 4).requests_per_second
 
         before = max(wrk_rate(64), wrk_rate(256))
         remote = score(folder / "in.csv", rows, CORES[1:2], "--url", f"http://127.0.0.1:{server.port}")

@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 import click
@@ -18,7 +17,8 @@ import httpx2
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.load import CORES, Server, serving, write_bodies
+from benchmarks.load import CORES, Server, serve
+from benchmarks.posts import write_posts
 from benchmarks.workload import build_workload, read_texts
 from textcnn_service.cli.serve import DEMO
 from textcnn_service.server.schemas import MAX_BODY_BYTES, MAX_TEXTS
@@ -26,10 +26,6 @@ from textcnn_service.server.schemas import MAX_BODY_BYTES, MAX_TEXTS
 _REQUESTS = 1_000_000
 _RELOADS = 50
 _RELOAD_PATIENCE_SECONDS = 60
-
-
-def serve(model: Path, *options: str) -> AbstractContextManager[Server]:
-    return serving(["textcnn_service", "serve", str(model), "--device", "cpu", *options], {})
 
 
 def client_for(server: Server) -> httpx2.Client:
@@ -83,7 +79,7 @@ def crowd(model: Path, texts: list[str], folder: Path) -> Iterator[str]:
     for per_request in (1, 64, 1000):
         with serve(model) as server:
             before = server.megabytes("VmRSS")
-            result = server.load(write_bodies(folder / "crowd", texts, per_request), 2000, 10, may_refuse=True)
+            result = server.load(write_posts(folder / "crowd", texts, per_request), 2000, 10, may_refuse=True)
             statuses = {key.split()[1] for key, count in metric(server, "requests_total").items() if count}
             yield (
                 f"| 2,000 connections, {per_request} a request | {result.requests:,} replies, {result.refusals:,} "
@@ -97,7 +93,7 @@ def a_million_requests(model: Path, texts: list[str], folder: Path) -> Iterator[
         " ".join(draw.choices(texts, k=min(int(draw.paretovariate(2)), 200)))[draw.randrange(80) :]
         for _ in range(50_000)
     ]
-    bodies = write_bodies(folder / "mixed", mixed, 1)
+    bodies = write_posts(folder / "mixed", mixed, 1)
     with serve(model) as server:
         sent, megabytes = 0, []
         while sent < _REQUESTS:

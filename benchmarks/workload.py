@@ -25,6 +25,7 @@ class Workload:
     texts: list[str]
     lookup: Path
     conv: Path
+    int8: Path
 
 
 def read_texts(file: Path) -> list[str]:
@@ -34,7 +35,7 @@ def read_texts(file: Path) -> list[str]:
 
 
 def build_workload(texts_file: Path, folder: Path) -> Workload:
-    """One network exported both ways. Its weights are random, which makes no difference to speed."""
+    """One network exported three ways. Its weights are random, which makes no difference to speed."""
     bert = Tokenizer.from_pretrained("google-bert/bert-base-uncased")
     vocabulary = bert.compile().get_vocab()
     tokenizer = Tokenizer(models.WordPiece(vocabulary))
@@ -43,7 +44,8 @@ def build_workload(texts_file: Path, folder: Path) -> Workload:
     config = Config(labels=("negative", "positive"), text_rules=TextRules(Recipe.max_tokens), architecture=_KIM)
     model = Model(TextCNN(len(vocabulary), _KIM, len(config.labels)), tokenizer.to_str(), config)
     model.network.embedding.weight.detach()[0] = 0  # The pad's row.
-    workload = Workload(read_texts(texts_file), folder / "lookup", folder / "conv")
-    write_bundle(model, Destination(workload.lookup), "lookup")
-    write_bundle(model, Destination(workload.conv), "conv")
+    workload = Workload(read_texts(texts_file), *(folder / each / "model" for each in ("lookup", "conv", "int8")))
+    write_bundle(model, Destination(workload.lookup, overwrite=True), "lookup")
+    write_bundle(model, Destination(workload.conv, overwrite=True), "conv")
+    write_bundle(model, Destination(workload.int8, overwrite=True), int8_on=workload.texts)
     return workload

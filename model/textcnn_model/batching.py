@@ -16,6 +16,7 @@ from textcnn_model.encoder import TokenIds
 Run = Callable[[TokenIds], NDArray[np.float32]]  # [texts, time] to [texts, classes]
 
 _WORK_PER_TEXT = 50
+_USUAL_TOKENS = 64
 
 
 class CallSize(NamedTuple):
@@ -24,10 +25,11 @@ class CallSize(NamedTuple):
     few_shapes: bool = False  # Round both sides up to a power of two.
 
 
-_ON_CPU = CallSize(tokens=768, pads=64)  # Beyond this, the rows that a call looks up no longer stay in the cache.
-_IN_BYTES = CallSize(tokens=1536, pads=96)
-_ON_GPU = CallSize(tokens=2**17, pads=2**14)  # About a gigabyte of rows.
-_ON_CUDNN = CallSize(tokens=2**15, pads=2**12, few_shapes=True)  # It spends milliseconds planning for each new shape.
+_LOOKUPS = CallSize(tokens=640, pads=112)  # With more tokens, the rows that a call looks up leave the cache.
+_CONVOLUTIONS = CallSize(tokens=768, pads=8)
+_LOOKUPS_ON_GPU = CallSize(tokens=2**17, pads=2**14)  # About a gigabyte of rows.
+# cuDNN spends milliseconds planning for each new shape.
+_CONVOLUTIONS_ON_GPU = CallSize(tokens=2**15, pads=2**12, few_shapes=True)
 
 
 def work_of(texts: Sequence[str]) -> int:
@@ -40,14 +42,14 @@ class Batching:
     padding: Padding
     end_id: int | None = None
     fixed_batch: int | None = None
-    size: CallSize = _ON_CPU
+    size: CallSize = _LOOKUPS
 
     @classmethod
     def of(cls, config: Config, on_gpu: bool = False) -> Self:
-        size = _IN_BYTES if config.quantization else _ON_CPU
-        if on_gpu:
-            lookups = config.graph == "lookup" and config.architecture and only_looks_up(config.architecture)
-            size = _ON_GPU if lookups else _ON_CUDNN
+        if config.graph == "lookup" and config.architecture and only_looks_up(config.architecture):
+            size = _LOOKUPS_ON_GPU if on_gpu else _LOOKUPS
+        else:
+            size = _CONVOLUTIONS_ON_GPU if on_gpu else _CONVOLUTIONS
         return cls(config.text_rules.padding, config.end_id, config.fixed_batch, size)
 
     def run(self, network: Run, token_ids: Sequence[TokenIds]) -> NDArray[np.float32]:
@@ -67,12 +69,14 @@ class Batching:
 
     def warm_up(self, network: Run, max_tokens: int) -> None:
         """Make the largest call, for its memory, and then one of each shape if those are few."""
-        shapes = [(self.size.tokens, min(max_tokens, 64))]
+        usual = self._width(self.padding.length_of(min(max_tokens, _USUAL_TOKENS)))
+        shapes = [(self._most_rows(usual), usual)]
         if self.size.few_shapes:
-            powers = [2**power for power in range(self.size.tokens.bit_length())]
-            shapes += [(rows, tokens) for rows in powers for tokens in powers if tokens < 2 * max_tokens]
-        widths = ((rows, self._width(self.padding.length_of(min(tokens, max_tokens)))) for rows, tokens in shapes)
-        for rows, width in dict.fromkeys((min(rows, self._most_rows(width)), width) for rows, width in widths):
+            # Where every length is a shape of its own, they are too many, so only the usual ones are made.
+            longest = max_tokens if self._mixes_lengths else min(max_tokens, _USUAL_TOKENS)
+            for width in sorted({self._width(self.padding.length_of(tokens)) for tokens in range(longest + 1)}):
+                shapes += [(2**power, width) for power in range(self._most_rows(width).bit_length())]
+        for rows, width in shapes:
             self._call(network, np.full((rows, width), self.padding.pad_id, dtype=np.int64))
 
     def lengths(self, token_ids: Sequence[TokenIds]) -> list[int]:

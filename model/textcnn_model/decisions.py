@@ -13,7 +13,7 @@ _POWER = 2 / 3
 
 def rounded_off(probabilities: NDArray[np.floating]) -> NDArray[np.float64]:
     """As `round` does it, at a third of its cost for one text."""
-    return np.rint(probabilities * _PARTS) / _PARTS
+    return np.rint(probabilities.astype(np.float64) * _PARTS) / _PARTS
 
 
 def chosen_labels(probabilities: NDArray[np.float32], label_thresholds: Sequence[float] | None) -> NDArray[np.bool_]:

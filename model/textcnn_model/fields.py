@@ -20,14 +20,13 @@ def name_key(name: str) -> str:
 
 def joined_texts(texts: Iterable[Text], fields: Sequence[str]) -> list[str]:
     """`fields` are the model's, in its order. One that a text leaves out is empty."""
-    known = frozenset(fields)
-    return [text if isinstance(text, str) else _joined(text, fields, known) for text in texts]
+    return [text if isinstance(text, str) else _joined(text, fields) for text in texts]
 
 
-def _joined(text: Mapping[str, str | None], fields: Sequence[str], known: frozenset[str]) -> str:
+def _joined(text: Mapping[str, str | None], fields: Sequence[str]) -> str:
     if not fields:
         raise InvalidInputError("this model was not trained on named fields; give each text as a string")
-    if not known.issuperset(text):
+    if text.keys() - fields:
         text = _respelled(text, fields)
     return join_fields([text.get(name) or "" for name in fields])
 

@@ -14,7 +14,7 @@ TEXTS = ["I was charged twice", 'Wo ist mein "Päckchen" 📦', ""]
 @pytest.mark.parametrize(
     ("environment", "script", "protocol"),
     [
-        *((".venv-triton", "with_tritonclient.py", protocol) for protocol in ("http", "grpc")),
+        *((".venv-tritonclient", "with_tritonclient.py", protocol) for protocol in ("http", "grpc")),
         *((".venv-kserve", "with_kserve.py", protocol) for protocol in ("v1", "v2", "grpc")),
     ],
 )

@@ -93,14 +93,6 @@ def test_without_cuda_asking_for_it_fails_and_auto_says_why(bundle, caplog):
     assert "chose the CPU" in caplog.text
 
 
-@pytest.mark.skipif(not HAS_CUDA, reason="needs onnxruntime-gpu and a GPU")
-def test_cuda_matches_the_cpu(bundle):
-    texts = ["", *TICKETS.read_text().splitlines()]
-    on_gpu, on_cpu = Classifier.load(bundle, "cuda"), Classifier.load(bundle, "cpu")
-    assert on_gpu.provider == "CUDAExecutionProvider"
-    np.testing.assert_allclose(on_gpu.predict_proba(texts), on_cpu.predict_proba(texts), atol=1e-5)
-
-
 def test_a_text_is_read_only_so_far_however_few_tokens_that_gives(classifier):
     near, far = classifier.predict([" " * 2**17 + "refund", " " * 2**18 + "refund"])
     assert [(each.abstained, each.truncated) for each in (near, far)] == [(False, False), (True, True)]

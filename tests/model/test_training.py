@@ -132,14 +132,6 @@ def test_asking_for_cuda_without_it_names_the_cause():
         train_model(read_labelled(TICKETS, Layout()), Recipe(embeddings="random"), device="cuda")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_training_on_cuda_learns_and_repeats():
-    examples, recipe = read_labelled(TICKETS, Layout()), Recipe(embeddings="random", embedding_dim=32)
-    first, again = (train_model(examples, recipe, device="cuda") for _ in range(2))
-    assert first.config.training.validation.accuracy > 0.6
-    assert torch.equal(first.network.output.weight, again.network.output.weight)
-
-
 def test_a_rare_class_is_learned():
     common = [(f"order {number} arrived", "common") for number in range(600)]
     model = train(

@@ -18,11 +18,11 @@ from textcnn_model.bundle import Bundle
 ROWS = 60_000
 OTHER = ROOT / "tests" / "bundles" / "format-1"
 
+pytestmark = pytest.mark.slow
+
 KILLED_AT_A_RENAME = """
 import signal, sys
 from textcnn_service.cli import main
-
-pytestmark = pytest.mark.slow
 
 events, count = sys.argv.pop(1).split(), int(sys.argv.pop(1))
 

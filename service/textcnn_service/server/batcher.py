@@ -38,7 +38,7 @@ class Job(msgspec.Struct, gc=False):
     inference_seconds: float = 0
 
 
-class _Waiting(NamedTuple):
+class _Waiting(msgspec.Struct):
     job: Job
     reply: asyncio.Future[list[Prediction]]
 
@@ -58,6 +58,7 @@ class Batcher:
         self._timeout = timeout
         self._waiting: deque[_Waiting] = deque()
         self._texts_in_hand = 0
+        self._is_quiet = False  # The last request came alone, and nothing has come since.
         # Long jobs take turns, and brief ones do not wait for them.
         self._long_lane, self._brief_lane = asyncio.Lock(), asyncio.Lock()
         self._threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="large-jobs")
@@ -72,27 +73,25 @@ class Batcher:
     async def answer(self, job: Job, pack: Callable[[list[Prediction]], Packed]) -> list[Packed]:
         """What `pack` makes of the predictions, in order: all at once or, for a large job, a slice at a time."""
         job.work = self._pace.work_of(job.texts, job.top_k)
-        self._admit(job)
+        if self._texts_in_hand and self._texts_in_hand + len(job.texts) > self._capacity:
+            raise OverloadedError(f"{self._texts_in_hand:,} texts are already waiting; retry shortly")
+        self._count(len(job.texts))
         try:
             if job.explain or job.work > self._pace.work_per_batch:
                 return await self._run_in_slices(job, pack)
-            loop = asyncio.get_running_loop()
-            reply: asyncio.Future[list[Prediction]] = loop.create_future()
-            if not self._waiting:
-                loop.call_soon(self._gather, 1)
+            reply: asyncio.Future[list[Prediction]] = asyncio.Future()
             self._waiting.append(_Waiting(job, reply))
+            if self._is_quiet:  # Looking for company would cost it two turns of the loop.
+                self._is_quiet = False
+                self._run_next_batch()
+            elif len(self._waiting) == 1:
+                asyncio.get_running_loop().call_soon(self._gather, 1)
             return [pack(await reply)]
         finally:
             self._count(-len(job.texts))
 
-    def _admit(self, job: Job) -> None:
-        if self._texts_in_hand and self._texts_in_hand + len(job.texts) > self._capacity:
-            raise OverloadedError(f"{self._texts_in_hand:,} texts are already waiting; retry shortly")
-        self._count(len(job.texts))
-
     def _count(self, texts: int) -> None:
-        self._texts_in_hand += texts
-        self._metrics.set_queue_depth(self._texts_in_hand)
+        self._metrics.queue_depth[0] = self._texts_in_hand = self._texts_in_hand + texts
 
     def _gather(self, seen: int) -> None:
         """Give the loop another turn for as long as each turn brings more requests."""
@@ -140,13 +139,18 @@ class Batcher:
             return
         scored, predictions, _ = batch
         start = work = 0
-        for job, reply in group:
+        for waiting in group:
+            job, reply = waiting.job, waiting.reply
             end = start + len(job.texts)
             job.tokenize_seconds, job.inference_seconds = scored.tokenize_seconds, scored.inference_seconds
             reply.set_result(predictions[start:end])
             start, work = end, work + job.work
         if predictions:  # Counted once the replies are on their way.
-            asyncio.get_running_loop().call_soon(self._account, self.classifier, batch, work)
+            asyncio.get_running_loop().call_soon(self._after_replies, self.classifier, batch, work, len(group))
+
+    def _after_replies(self, classifier: Classifier, batch: _Batch, work: int, requests: int) -> None:
+        self._is_quiet = requests == 1 and not self._waiting
+        self._account(classifier, batch, work)
 
     def _account(self, classifier: Classifier, batch: _Batch, work: int | None) -> None:
         if work and classifier is self.classifier:

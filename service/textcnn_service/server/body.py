@@ -45,18 +45,16 @@ class Budget:
 
 async def read_body(exchange: HttpExchange, budget: Budget, text_fields: int) -> bytes:
     """Decoding millions of tiny JSON values would take a gigabyte, so they are counted first (never over)."""
-    most_quotes = 2 * _MOST_VALUES * max(2 * text_fields, 1)
+    if not exchange.content_encoding and (body := exchange.connection.whole_body(_SMALL_BYTES)) is not None:
+        return body
     _check_size(int(exchange.content_length or 0))
+    most_quotes = 2 * _MOST_VALUES * max(2 * text_fields, 1)
     compressed = exchange.content_encoding not in (b"", b"identity")
     if compressed and exchange.content_encoding not in (b"gzip", b"x-gzip", b"deflate"):
         raise UnknownEncodingError("that Content-Encoding is not supported; use gzip, deflate or none")
-    first, more = await _next_chunk(exchange)
-    if not (more or compressed or len(first) > _SMALL_BYTES):
-        return first
-
     chunks: list[bytes] = []
     size = quotes = brackets = 0
-    arriving = _arriving(exchange, first, more)
+    arriving = _arriving(exchange)
     async for chunk in _inflated(arriving) if compressed else arriving:
         json = chunk if exchange.json_length is None else chunk[: max(exchange.json_length - size, 0)]
         size += len(chunk)
@@ -80,18 +78,13 @@ def _commas_outside_strings(json: bytes) -> int:
     return sum(part.count(b",") for part in parts[::2])
 
 
-async def _next_chunk(exchange: HttpExchange) -> tuple[bytes, bool]:
-    message = await exchange.receive()
-    if message["type"] == "http.disconnect":
-        raise TooSlowError if exchange.connection.timed_out else CallerLeftError
-    return message["body"], message["more_body"]
-
-
-async def _arriving(exchange: HttpExchange, chunk: bytes, more: bool) -> AsyncIterator[bytes]:
-    size = len(chunk)
-    yield chunk
+async def _arriving(exchange: HttpExchange) -> AsyncIterator[bytes]:
+    size, more = 0, True
     while more:
-        chunk, more = await _next_chunk(exchange)
+        message = await exchange.receive()
+        if message["type"] == "http.disconnect":
+            raise TooSlowError if exchange.connection.timed_out else CallerLeftError
+        chunk, more = message["body"], message["more_body"]
         size += len(chunk)
         _check_size(size)  # A chunked body declares no length.
         yield chunk

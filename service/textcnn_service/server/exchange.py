@@ -1,6 +1,7 @@
 """One request, from its arrival to its reply."""
 
 import re
+from collections.abc import Awaitable
 from time import perf_counter
 
 from starlette.types import Receive, Scope, Send
@@ -41,8 +42,8 @@ class HttpExchange(Exchange):
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         super().__init__(scope)
         self.receive, self.send = receive, send
-        self.connection: Connection = scope["state"]["connection"]
+        self.connection: Connection = scope["connection"]
 
-    async def reply(self, status: int, body: list[bytes]) -> None:
+    def reply(self, status: int, body: list[bytes]) -> Awaitable[None]:
         self.status = status
-        await self.connection.reply(status, self.id, self.reply_headers, body)
+        return self.connection.reply(status, self.id, self.reply_headers, body)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from textcnn_model.classifier import Classifier
@@ -39,18 +40,20 @@ class PredictRoutes:
     def __init__(self, models: Models, budget: Budget) -> None:
         self._models = models
         self._budget = budget
+        self._match = lru_cache(maxsize=64)(self._match_afresh)
 
     def match(self, exchange: HttpExchange) -> Adapter | None:
         """If the path is one of ours, this notes its route and its model on `exchange`."""
-        path = exchange.scope["path"]
+        if found := self._match(exchange.scope["method"], exchange.scope["path"]):
+            exchange.route, exchange.model, exchange.model_version = found
+            return _ADAPTERS[exchange.route]
+        return None
+
+    def _match_afresh(self, method: str, path: str) -> tuple[str, str, str] | None:
         for route, pattern in _PATTERNS.items():
-            if (match := pattern.fullmatch(path)) and (
-                route != routes.HUGGING_FACE or exchange.scope["method"] == "POST"
-            ):
+            if (match := pattern.fullmatch(path)) and (route != routes.HUGGING_FACE or method == "POST"):
                 named = match.groupdict()
-                exchange.route, exchange.model = route, named.get("name") or self._models.names[0]
-                exchange.model_version = named.get("version", "")
-                return _ADAPTERS[route]
+                return route, named.get("name") or self._models.names[0], named.get("version", "")
         return None
 
     async def handle(self, adapter: Adapter, exchange: HttpExchange) -> None:

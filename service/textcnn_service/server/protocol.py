@@ -4,8 +4,10 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import Any, Literal, cast
+from urllib.parse import unquote
 
 import httptools
 import msgspec
@@ -18,6 +20,7 @@ Phase = Literal["idle", "arriving", "working", "unread"]
 
 JSON = b"content-type: application/json\r\n"
 _HEAD = b"%sdate: %s\r\ncontent-length: %d\r\nx-request-id: %s\r\n%s%s\r\n"
+_HTTP: dict[str, Any] = {"type": "http", "asgi": {"version": "3.0", "spec_version": "2.3"}, "root_path": ""}
 _CLOSE = b"connection: close\r\n"
 _ID_PREFIX, _id_numbers = os.urandom(8).hex().encode(), count()
 _MOST_BYTES_IN_ONE_WRITE = 2**18
@@ -31,12 +34,21 @@ def new_request_id() -> bytes:
     return b"%s-%x" % (_ID_PREFIX, next(_id_numbers))
 
 
+@lru_cache(maxsize=64)
+def _scope_of(method: bytes, target: bytes, http_version: str) -> dict[str, Any]:
+    url = httptools.parse_url(target)
+    parts = {"path": unquote(url.path.decode("ascii")), "raw_path": url.path, "query_string": url.query or b""}
+    return {"method": method.decode("ascii"), "http_version": http_version, **parts}
+
+
 class Connection(HttpToolsProtocol):
-    """An application finds this in its scope, as `state["connection"]`."""
+    """An application finds this in its scope, as `connection`."""
 
     count_refusal: Callable[[Refusal], None]  # For those that never reach the application.
     timed_out = False
     _answering: RequestResponseCycle | None = None  # With pipelining, `cycle` is a later one.
+    _begun = _lost = False
+    _woken: asyncio.Future[None] | None = None
     _reading: Literal["head", "body"] | None = None
     _head_bytes = 0
     _lingering = False  # Answered for the last time, and waiting for the rest of a body.
@@ -46,6 +58,26 @@ class Connection(HttpToolsProtocol):
     _unchanged_since = 0.0
 
     # What the application and the worker call.
+
+    async def serve(self) -> None:
+        """Answer each request in turn, until the connection is lost. uvicorn would make a task for every one."""
+        while True:
+            while self._begun:
+                self._begun, cycle = False, self._answering
+                if cycle:
+                    await self.app(cycle.scope, cycle.receive, cycle.send)
+                    if not cycle.response_complete:  # It failed halfway, or the caller has gone.
+                        self.transport.close()
+            cycle = None  # It may hold a body.
+            if self._lost:
+                return
+            self._woken = self.loop.create_future()
+            await self._woken
+
+    def whole_body(self, at_most: int) -> bytes | None:
+        """If it is that small, and has all arrived."""
+        cycle = self._answering
+        return None if cycle is None or cycle.more_body or len(cycle.body) > at_most else bytes(cycle.body)
 
     async def reply(self, status: int, request_id: bytes, headers: bytes, body: Sequence[bytes]) -> None:
         """Send a reply in one write, or a large one in turns. Through ASGI it takes two, and header checks."""
@@ -105,20 +137,19 @@ class Connection(HttpToolsProtocol):
     # What the event loop, the parser and uvicorn call.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self.closed: asyncio.Future[None] = self.loop.create_future()
-        self.app_state = {"connection": self}
         super().connection_made(transport)
+        self._scope = _HTTP | {"server": self.server, "client": self.client, "scheme": self.scheme, "connection": self}
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         if self._answering:
             self._answering.disconnected = True
         # These refer back here, and may hold bodies.
-        self.app_state = {}
+        self._scope = {}
         self.pipeline.clear()
-        self.scope = self.cycle = self._answering = cast(Any, None)
-        if not self.closed.done():
-            self.closed.set_result(None)
+        self.cycle = self._answering = cast(Any, None)
+        self._lost = True
+        self._wake()
 
     def data_received(self, data: bytes) -> None:
         if self._deaf:
@@ -138,37 +169,66 @@ class Connection(HttpToolsProtocol):
             elif len(self.pipeline) > _DEEPEST_PIPELINE:
                 self._stop_after_whole_requests()
 
+    # These four do what uvicorn's do, less what this server never uses, in two thirds of the time.
+
     def on_message_begin(self) -> None:
-        self._reading, self._head_bytes = "head", 0
+        self._reading, self._head_bytes, self.url, self.headers, self.expect_100_continue = "head", 0, b"", [], False
         self._progress += 1
-        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
+        parser, earlier = self.parser, self.cycle
+        if parser.should_upgrade():  # Left to `_decline_upgrade`.
+            return
+        scope: Any = self._scope | _scope_of(parser.get_method(), self.url, parser.get_http_version())
+        scope["headers"] = self.headers
+        keep_alive = scope["http_version"] != "1.0" and parser.should_keep_alive() and time.monotonic() < self.deadline
         self._reading = "body"
-        super().on_headers_complete()
+        self.cycle = RequestResponseCycle(
+            scope,
+            self.transport,
+            self.flow,
+            self.logger,
+            self.access_logger,
+            access_log=False,
+            default_headers=self.server_state.default_headers,
+            message_event=asyncio.Event(),
+            expect_100_continue=self.expect_100_continue,
+            keep_alive=keep_alive,
+            on_response=self.on_response_complete,
+        )
+        if earlier is None or earlier.response_complete:
+            self._begin(self.cycle)
+        else:
+            self.flow.pause_reading()
+            self.pipeline.appendleft((self.cycle, self.app))
 
     def on_message_complete(self) -> None:
+        if self._reading == "body":
+            self.cycle.more_body = False
+            self.cycle.message_event.set()
         self._reading = None
-        super().on_message_complete()
         if self._lingering:
             self.transport.close()
 
     def on_response_complete(self) -> None:
-        """As uvicorn's, less its keep-alive timer."""
         if not self.transport.is_closing():
             self.flow.resume_reading()
             if self.pipeline:
-                self._start_asgi_task(*self.pipeline.pop())
-
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self._answering = cycle
-        super()._start_asgi_task(cycle, app)
+                self._begin(self.pipeline.pop()[0])
 
     def _should_upgrade(self) -> bool:
-        """Has uvicorn leave a request that asks for another protocol to `_decline_upgrade`."""
+        """Has uvicorn drop the body of a request that asks for another protocol."""
         return True
 
     # The rest.
+
+    def _begin(self, cycle: RequestResponseCycle) -> None:
+        self._answering, self._begun = cycle, True
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._woken and not self._woken.done():
+            self._woken.set_result(None)
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Java's client offers HTTP/2 with every request, and the parser then skips its body. So read it afresh."""
@@ -210,7 +270,7 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
 
     def _close_if_idle(self) -> None:
-        if not self.closed.done() and self._phase() == "idle":
+        if not self._lost and self._phase() == "idle":
             self._close()
 
     def _close(self) -> None:
@@ -223,7 +283,7 @@ class Connection(HttpToolsProtocol):
             self._stop_after_whole_requests()
             return
         refusal = REFUSALS[type(error)]
-        in_application = self._reading == "body" and self.cycle is not None and self.cycle.scope is self.scope
+        in_application = self._reading == "body"
         if not in_application:
             self.count_refusal(refusal)
         if not (self.transport.is_closing() or (in_application and self.cycle.response_started)):

@@ -123,9 +123,12 @@ class Worker:
         tls: dict[str, Any] = {"ssl": config.ssl, "ssl_handshake_timeout": self._settings.timeout} if config.ssl else {}
         try:
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, accepted, **tls)
-            await connection.closed
+            await connection.serve()
         except OSError:  # It hung up, or failed the TLS handshake.
             accepted.close()
+        except Exception:
+            logger.exception("A connection failed")
+            connection.transport.abort()
         self.on_connection_lost()
 
     def _count_refusal(self, refusal: Refusal) -> None:

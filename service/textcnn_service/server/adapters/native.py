@@ -1,5 +1,7 @@
 """Our own protocol: `{"text": ...}` or `{"texts": [...]}`."""
 
+from functools import lru_cache
+
 import msgspec
 from msgspec import UNSET
 from msgspec.json import encode
@@ -24,8 +26,14 @@ class PredictionsCall(HttpCall[bytes]):
         return json_items(predictions)
 
     def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
-        maker = b',"model":%s,"version":"%s"}' % (encode(model), version.encode())
+        maker = _maker(model, version)
         return [parts[0][:-1] + maker] if self.single else json_list(parts, b'{"predictions":', maker)
+
+
+@lru_cache
+def _maker(model: str, version: str) -> bytes:
+    """The end of a reply."""
+    return b"," + encode({"model": model, "version": version})[1:]
 
 
 class NativeCall(PredictionsCall):

@@ -55,7 +55,7 @@ class ModelMetrics:
         self._batch_size, self._batch, self._queue = (_cells(own[name]) for name in ("batch_size", "batch", "queue"))
         self._tokenize, self._inference = _cells(own["tokenize"]), _cells(own["inference"])
         self._unknown, self._truncated = _cells(own["unknown_tokens"]), _cells(own["truncated"])
-        self._abstained, self._queue_depth = _cells(own["abstained"]), _cells(own["queue_depth"])
+        self._abstained, self.queue_depth = _cells(own["abstained"]), _cells(own["queue_depth"])
         self._classifier: Classifier | None = None
         self._columns: dict[str | None, int] = {}
 
@@ -82,9 +82,6 @@ class ModelMetrics:
     def record_wait(self, seconds: float) -> None:
         _observe(self._queue, SECONDS, seconds)
 
-    def set_queue_depth(self, texts: int) -> None:
-        self._queue_depth[0] = texts
-
     def record_batch(self, by: Classifier, scored: Scored, predictions: list[Prediction], seconds: float) -> None:
         _observe(self._batch_size, BATCH_SIZES, len(predictions))
         _observe(self._batch, SECONDS, seconds)
@@ -96,7 +93,8 @@ class ModelMetrics:
     def _record_traffic(self, scored: Scored, predictions: list[Prediction], unknown_id: int | None) -> None:
         """In plain Python, as most batches are a few texts, and a NumPy call costs as much as ten of them."""
         labels, confidence, tokens, columns = self._labels, self._confidence, self._tokens, self._columns
-        for prediction, ids in zip(predictions, scored.token_ids, strict=True):
+        total_confidence = 0.0
+        for prediction, length in zip(predictions, map(len, scored.token_ids), strict=True):
             if (top := prediction.score) is None:
                 top = max(prediction.probabilities.values())
                 for label in prediction.labels or ():
@@ -104,13 +102,14 @@ class ModelMetrics:
             else:
                 labels[columns[prediction.label]] += 1
             confidence[bisect_right(CONFIDENCE_EDGES, top)] += 1
-            confidence[-1] += top
-            tokens[bisect_right(LENGTH_EDGES, len(ids))] += 1
+            total_confidence += top
+            tokens[bisect_right(LENGTH_EDGES, length)] += 1
             if prediction.abstained:
                 self._abstained[0] += 1
+        confidence[-1] += total_confidence
         every_id = scored.token_ids[0] if len(predictions) == 1 else np.concatenate(scored.token_ids)
         tokens[-1] += len(every_id)
-        self._unknown[0] += np.count_nonzero(every_id == unknown_id)
+        self._unknown[0] += (every_id == unknown_id).tobytes().count(1)
         self._truncated[0] += sum(scored.truncated)
 
 

@@ -1,0 +1,80 @@
+"""The CUDA provider beside PyTorch, on one card: `python -m benchmarks.gpu DATA`."""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import click
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from benchmarks.speed import ROUNDS, row, texts_per_second
+from benchmarks.workload import build_workload
+from textcnn_export.bundling import read_model
+from textcnn_model import Classifier
+from textcnn_model.bundle import GRAPH_FILE, Bundle
+from textcnn_model.config import Device
+from textcnn_model.encoder import TokenIds
+from textcnn_model.session import Session
+
+_TOKENS = 64
+
+
+def seconds_for(call: Callable[[], object]) -> float:
+    started = perf_counter()
+    call()
+    return perf_counter() - started
+
+
+@click.command()
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--device", type=click.Choice(["cuda", "cpu"]), default="cuda", help="cpu only tries this script out.")
+@click.option("--texts", "large", default=8192, show_default=True, help="In the large batch.")
+def main(data: Path, device: Device, large: int) -> None:
+    """DATA holds mr/all.jsonl.gz."""
+    with tempfile.TemporaryDirectory() as scratch:
+        workload = build_workload(data / "mr" / "all.jsonl.gz", Path(scratch))
+        bundle = Bundle.open(workload.lookup)
+        network, session = read_model(bundle).network.eval().to(device), Session(bundle.read(GRAPH_FILE), device)
+        on_device, on_cpu, with_conv = (
+            Classifier.load(*each)
+            for each in ((workload.lookup, device), (workload.lookup, "cpu"), (workload.conv, device))
+        )
+
+    @torch.inference_mode()
+    def eager(token_ids: TokenIds) -> NDArray[np.float32]:
+        """With PyTorch's defaults, which allow TF32. Both sides start and end in the host's memory."""
+        probabilities: NDArray[np.float32] = (
+            network.squash(network(torch.from_numpy(token_ids).to(device))).cpu().numpy()
+        )
+        return probabilities
+
+    click.echo(f"On {torch.cuda.get_device_name() if device == 'cuda' else 'the CPU'}")
+    click.echo("| | textcnn-serve | PyTorch eager | Ratio | Target |")
+    random, texts = np.random.default_rng(0), workload.texts
+    tokens = np.concatenate(on_cpu.score(texts).token_ids)
+    for rows in (1, 64, large):
+        batch = random.choice(tokens, (rows, _TOKENS))
+        times = [[seconds_for(partial(run, batch)) for run in (session.run, eager)] for _ in range(4 * ROUNDS)]
+        ours, theirs = rows / np.median(times, axis=0)
+        click.echo(row(f"Ids to probabilities, {rows:,} texts a call (texts/s)", ours, theirs, "2x" * (rows == large)))
+
+    click.echo("\n| | On the device | On the CPU | Ratio | |")
+    rates = [
+        [texts_per_second(each.predict_proba, texts * 10, 10 * len(texts)) for each in (on_device, on_cpu)]
+        for _ in range(ROUNDS)
+    ]
+    click.echo(row("Texts to probabilities (texts/s)", *np.median(rates, axis=0)))
+    for name, classifier in (("lookup", on_device), ("conv", with_conv)):
+        calls = [partial(classifier.predict_proba, texts[count : 2 * count]) for count in range(1, 100)]
+        first, again = ([seconds_for(call) for call in calls] for _ in range(2))
+        extra = 1000 * (np.array(first) - again)
+        error = np.abs(classifier.predict_proba(texts) - on_cpu.predict_proba(texts)).max()
+        click.echo(f"{name}: within {error:.0e} of the CPU; a new shape costs up to {extra.max():.2f} ms")
+
+
+if __name__ == "__main__":
+    main()
