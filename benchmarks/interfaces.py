@@ -142,16 +142,17 @@ def adapters_in_bulk(case: Case, folder: Path, seconds: int = 2) -> str:
 
 @click.command()
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("only", nargs=-1)
 @click.option("--models", type=click.Path(path_type=Path), help="Keep the models here, to use them again.")
-def main(data: Path, models: Path | None) -> None:
-    """DATA holds the sets that cases.py names. Run nothing else meanwhile."""
+def main(data: Path, only: tuple[str, ...], models: Path | None) -> None:
+    """DATA holds the sets that cases.py names. ONLY picks cases by name. Run nothing else meanwhile."""
     with tempfile.TemporaryDirectory() as scratch:
         cases = build_cases(data, models or Path(scratch))
         os.sched_setaffinity(0, CORES[1:2])
         click.echo(f"| | {' | '.join([*_PROTOCOLS][1:])} | gRPC |")
         for case in cases[:2]:
             click.echo(adapters_in_bulk(case, Path(scratch)))
-        for case in cases:
+        for case in (each for each in cases if each.name in only or not only):
             for line in each_interface(case, Path(scratch)):
                 click.echo(line)
 

@@ -52,6 +52,7 @@ class Classifier:
         self.version = bundle.version
         self.config = bundle.config
         self.labels = list(bundle.config.labels)
+        self._label_array = np.array(self.labels, dtype=object)
         self._threads = threads or cpu_allowance()
         self._encoder = Encoder(compile_tokenizer(bundle.read(TOKENIZER_FILE).decode()), bundle.config.text_rules)
         self._session = Session(bundle.read(GRAPH_FILE), device)
@@ -152,10 +153,7 @@ class Classifier:
         else:
             columns = (-block.probabilities).argsort(axis=1, kind="stable")[:, :top_k]
             values = np.take_along_axis(rounded, columns, axis=1)
-            shown = [
-                {labels[column]: value for column, value in zip(*row, strict=True)}
-                for row in zip(columns.tolist(), values.tolist(), strict=True)
-            ]
+            shown = list(map(dict, map(zip, self._label_array[columns].tolist(), values.tolist())))
         rows = zip(shown, block.empty, block.truncated, strict=True)
         if self.config.label_thresholds is not None:
             return [

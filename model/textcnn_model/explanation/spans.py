@@ -6,10 +6,12 @@ both halves still give the same tokens as the whole, and each half again, down t
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 Span = tuple[int, int]
 Encode = Callable[[Sequence[str]], list[list[int]]]
 
+_WORD = re.compile(r"\S+")
 _SPACE = re.compile(r"\s+")
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 _MOST_CUTS_TO_TRY = 12
@@ -30,7 +32,13 @@ def token_spans(text: str, token_ids: list[int], encode: Encode) -> list[Span]:
             return [(place, place + 1) for place in range(start, end)]
         return _pieces(text, start, end, ids, encode)
 
-    return spans_in(0, len(text), token_ids)
+    # Most tokenizers read each word by itself, and one call shows whether this one has.
+    words = list(_WORD.finditer(text))
+    by_word = encode([word[0] for word in words])
+    if list(chain.from_iterable(by_word)) != token_ids:
+        return spans_in(0, len(text), token_ids)
+    pairs = zip((word.span() for word in words), by_word, strict=True)
+    return [each for span, ids in pairs for each in ([span] if len(ids) == 1 else spans_in(*span, ids))]
 
 
 def _cuts(text: str, start: int, end: int, inside_words: bool) -> list[int]:

@@ -1,5 +1,6 @@
 """A logit as a sum. With max pooling and a linear head, each filter adds one term, from its winning window."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Term(NamedTuple):
 
 class _Branch(NamedTuple):
     conv: Conv
-    taps: Floats  # [kernel, groups, embed / groups, filters / groups]
+    taps: Floats  # [groups, embed / groups, kernel * filters / groups]
     bias: Floats
     activations: list[Activation]
 
@@ -62,7 +63,8 @@ class Terms:
             grouped = weights[f"{name}weight"].reshape(conv.groups, conv.filters // conv.groups, -1, conv.kernel_size)
             bias = weights.get(f"{name}bias", np.zeros(conv.filters, dtype=np.float32))
             activations = [layer for layer in (*after, *rest) if isinstance(layer, Activation)]
-            self._branches.append(_Branch(conv, grouped.transpose(3, 0, 2, 1).copy(), bias, activations))
+            taps = grouped.transpose(0, 2, 3, 1).reshape(conv.groups, grouped.shape[2], -1).copy()
+            self._branches.append(_Branch(conv, taps, bias, activations))
 
     def of(self, padded_ids: TokenIds, column: int) -> list[Term]:
         """What each window adds to that column's logit, over all the filters that it won."""
@@ -81,6 +83,7 @@ class Terms:
         return terms
 
 
+@lru_cache(maxsize=256)
 def _windows(conv: Conv, length: int) -> NDArray[np.int64]:
     """The position that each window reads at each offset: [windows, kernel]."""
     positions = np.arange(length)
@@ -97,8 +100,10 @@ def _windows(conv: Conv, length: int) -> NDArray[np.int64]:
 def _best(branch: _Branch, embedded: Floats, windows: NDArray[np.int64]) -> tuple[NDArray[np.intp], Floats]:
     """Each filter's winning window, and the feature that it gives."""
     grouped = embedded.reshape(len(embedded), branch.conv.groups, -1).transpose(1, 0, 2)
-    by_offset = [(grouped @ tap)[:, positions] for tap, positions in zip(branch.taps, windows.T, strict=True)]
-    scores = np.sum(by_offset, axis=0)  # [groups, windows, filters / groups]
+    by_offset = (grouped @ branch.taps).reshape(*grouped.shape[:2], branch.conv.kernel_size, -1)
+    scores = by_offset[:, windows, np.arange(branch.conv.kernel_size)].sum(
+        axis=2
+    )  # [groups, windows, filters / groups]
     features = scores.max(axis=1).ravel() + branch.bias
     for activation in branch.activations:
         features = np.maximum(features, 0) if isinstance(activation, Relu) else np.tanh(features)

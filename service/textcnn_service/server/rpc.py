@@ -1,7 +1,9 @@
 """The Open Inference Protocol over gRPC, on a worker's own event loop."""
 
 import asyncio
+import os
 import ssl
+import sys
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from pathlib import Path
@@ -40,6 +42,8 @@ _CODES = {
     HTTPStatus.UNPROCESSABLE_ENTITY: grpc.StatusCode.INVALID_ARGUMENT,
     HTTPStatus.TOO_MANY_REQUESTS: grpc.StatusCode.UNAVAILABLE,  # The one that clients retry.
 }
+_TURNS_TO_TAKE_IN_A_CALL = 8
+_MOST_TURNS = 100
 _MOST_INPUTS = 1000
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_BODY_BYTES,
@@ -62,6 +66,8 @@ class RpcServer:
         self._settings, self._is_draining = settings, is_draining
         self._scheme = "https" if settings.ssl_certfile else "http"
         self._server: Any = None
+        self._gathered: asyncio.Event | None = None
+        self._turns_left = 0
         self.ServerLive = self._guarded("ServerLive", self._live)
         self.ServerReady = self._guarded("ServerReady", self._ready)
         self.ServerMetadata = self._guarded("ServerMetadata", self._metadata)
@@ -108,7 +114,6 @@ class RpcServer:
             ]
             exchange = Exchange({"method": "POST", "scheme": self._scheme, "path": route, "headers": headers})
             exchange.route = route
-            context.set_trailing_metadata([("x-request-id", exchange.id.decode())])
             try:
                 if self._keys:
                     self._keys.check(exchange.scope)
@@ -157,6 +162,7 @@ class RpcServer:
         call = TensorCall(inputs, outputs, True, _threshold(request), classifier)
         exchange.job = job = call.job_for(classifier, caller_left=lambda: False)  # gRPC cancels this task instead.
         self._budget.hold_if_large(exchange, sum(map(len, job.texts)))
+        await self._let_others_in()
         parts = await self._models.batcher(name).answer(job, call.pack)
         check_version(request.model_version, job.version)
         return protocol.ModelInferResponse(
@@ -166,6 +172,27 @@ class RpcServer:
             outputs=call.outputs(),
             raw_output_contents=[b"".join(part[index] for part in parts) for index in range(len(call.is_raw))],
         )
+
+    async def _let_others_in(self) -> None:
+        """gRPC takes in one call at a time, over several turns of the loop and of a thread of its own.
+
+        Unless it is given those turns before the model takes the core, no two calls ever share a batch.
+        """
+        self._turns_left = _TURNS_TO_TAKE_IN_A_CALL
+        if self._gathered is None:
+            self._gathered = asyncio.Event()
+            asyncio.get_running_loop().call_soon(self._give_a_turn, self._gathered, _MOST_TURNS)
+        await self._gathered.wait()
+
+    def _give_a_turn(self, gathered: asyncio.Event, most: int) -> None:
+        self._turns_left -= 1
+        if self._turns_left and most:
+            if sys.platform != "win32":
+                os.sched_yield()
+            asyncio.get_running_loop().call_soon(self._give_a_turn, gathered, most - 1)
+        else:
+            self._gathered = None
+            gathered.set()
 
     def _model(self, name: str, version: str) -> Classifier:
         classifier = self._models.batcher(name).classifier

@@ -25,9 +25,12 @@ class _Request(msgspec.Struct):
     parameters: _Parameters | None = None
 
 
-class _Score(msgspec.Struct, omit_defaults=True, gc=False):
+class _Score(msgspec.Struct, gc=False):
     label: str
     score: float
+
+
+class _FlaggedScore(_Score, omit_defaults=True):
     abstained: bool = False
     truncated: bool = False
 
@@ -49,7 +52,8 @@ class HuggingFaceCall(HttpCall[bytes]):
     def pack(self, predictions: list[Prediction]) -> bytes:
         rows = [list(map(_Score, each.probabilities, each.probabilities.values())) for each in predictions]
         for row, prediction in zip(rows, predictions, strict=True):
-            row[0].abstained, row[0].truncated = prediction.abstained, prediction.truncated
+            if prediction.abstained or prediction.truncated:
+                row[0] = _FlaggedScore(row[0].label, row[0].score, prediction.abstained, prediction.truncated)
         return json_items(rows)
 
     def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
