@@ -110,7 +110,7 @@ class Classifier:
         """The second half."""
         predictions = self._predictions(scored, top_k)
         if (threshold := self.config.threshold_for(threshold)) is not None:
-            certainties = certainty_of(scored.probabilities, self.config.label_thresholds).tolist()
+            certainties = certainty_of(scored.probabilities, self.config.label_thresholds)
             for prediction, certainty in zip(predictions, certainties, strict=True):
                 prediction.certainty = certainty
                 prediction.abstained |= certainty < threshold

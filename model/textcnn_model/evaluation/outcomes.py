@@ -68,7 +68,7 @@ class Outcomes:
 
     @cached_property
     def certainty(self) -> NDArray[np.float64]:
-        return certainty_of(self.probabilities, self.label_thresholds)
+        return np.array(certainty_of(self.probabilities, self.label_thresholds), dtype=np.float64)
 
     def kept(self, threshold: float | None) -> NDArray[np.bool_]:
         """Which rows the model would not abstain on."""
