@@ -15,7 +15,7 @@ from textcnn_model.arguments import check_options, checked_texts
 from textcnn_model.batching import Batching, work_of
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, Bundle, damaged
 from textcnn_model.config import Device
-from textcnn_model.decisions import certainty_of, chosen_labels, rounded_off
+from textcnn_model.decisions import certainty_of, chosen_labels, likeliest_first, rounded_off
 from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
 from textcnn_model.errors import BundleError
 from textcnn_model.explanation.explainer import Explainer
@@ -151,8 +151,8 @@ class Classifier:
         elif top_k == 1:  # What batch scoring asks for, and it needs no sort.
             shown = [{label: value} for label, value in zip(winners, rounded.max(axis=1).tolist(), strict=True)]
         else:
-            columns = (-block.probabilities).argsort(axis=1, kind="stable")[:, :top_k]
-            values = np.take_along_axis(rounded, columns, axis=1)
+            columns = likeliest_first(block.probabilities)[:, :top_k]
+            values = rounded[np.arange(len(columns))[:, None], columns]
             shown = list(map(dict, map(zip, self._label_array[columns].tolist(), values.tolist())))
         rows = zip(shown, block.empty, block.truncated, strict=True)
         if self.config.label_thresholds is not None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from textcnn_model.data.example import Example
-from textcnn_model.decisions import certainty_of
+from textcnn_model.decisions import certainty_of, likeliest_first
 from textcnn_model.errors import DataError
 from textcnn_model.evaluation.comparison import compare
 from textcnn_model.evaluation.outcomes import Outcomes, check_labels
@@ -43,6 +43,11 @@ def test_a_label_never_seen_is_a_mistake_reported_by_name_and_line(caplog):
 def test_a_single_label_model_refuses_rows_with_several():
     with pytest.raises(DataError, match="several on line 1"):
         outcomes_of([("ab", [1, 0])])
+
+
+def test_labels_are_ranked_with_ties_in_their_own_order():
+    probabilities = np.random.default_rng(0).choice([0, 1e-40, 1e-9, 0.25, 0.5, 1], (50, 77)).astype(np.float32)
+    assert likeliest_first(probabilities).tolist() == (-probabilities).argsort(axis=1, kind="stable").tolist()
 
 
 def test_certainty_is_the_score_with_one_rival_and_less_with_many():

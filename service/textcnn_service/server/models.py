@@ -28,6 +28,10 @@ class Models:
     def classifiers(self) -> list[Classifier]:
         return [batcher.classifier for batcher in self._batchers.values()]
 
+    def release_spare_memory(self) -> None:
+        for classifier in self.classifiers():
+            classifier.release_spare_memory()
+
     def describe(self, name: str) -> ModelDescription:
         classifier = self.batcher(name).classifier
         config = classifier.config

@@ -68,6 +68,8 @@ class Connection(HttpToolsProtocol):
                     await self.app(cycle.scope, cycle.receive, cycle.send)
                     if not cycle.response_complete:  # It failed halfway, or the caller has gone.
                         self.transport.close()
+                if self._begun:  # A deep pipeline must not keep other connections waiting.
+                    await asyncio.sleep(0)
             cycle = None  # It may hold a body.
             if self._lost:
                 return

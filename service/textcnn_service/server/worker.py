@@ -141,8 +141,7 @@ class Worker:
             await asyncio.sleep(1)
             await self._server.on_tick(0)  # The Date header.
             self._metrics.tick()
-            for classifier in self._models.classifiers():
-                classifier.release_spare_memory()
+            self._models.release_spare_memory()
             now = time.monotonic()
             for connection in list(self._server.server_state.connections):
                 cast(Connection, connection).check_progress(now, self._settings.timeout)

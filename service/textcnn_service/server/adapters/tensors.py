@@ -140,11 +140,11 @@ def _strings(tensor: Input) -> list[str]:
 
 def _unframed(raw: bytes, count: int) -> list[bytes] | None:
     """Each element follows its length. None unless there are exactly `count`."""
-    elements, end = [], 0
+    elements, end, length_at = [], 0, _LENGTH.unpack_from
     try:
         for _ in range(count):
-            start = end + _LENGTH.size
-            end = start + _LENGTH.unpack_from(raw, end)[0]
+            start = end + 4
+            end = start + length_at(raw, end)[0]
             elements.append(raw[start:end])
     except struct.error:
         return None
