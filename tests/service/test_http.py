@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import post_bytes, textcnn
+from tests.support import post_bytes, read_reply, serving, textcnn
 
 TEXTS = ["I was charged twice", "", "café 你好 😀", "[PAD]", "the app crashes " * 300, "parcel"]
 
@@ -123,6 +123,25 @@ def test_a_client_that_waits_for_leave_to_send_its_body_gets_it(server):
     with server.connect() as connection:
         connection.sendall(head)
         assert connection.recv(4096).startswith(b"HTTP/1.1 100")
+
+
+def test_a_client_that_asks_leave_and_does_not_wait_keeps_its_connection(server):
+    with server.connect() as connection:
+        for _ in range(2):
+            connection.sendall(post_bytes({"text": "refund"}, headers="Expect: 100-continue\r\n"))
+            assert read_reply(connection).json()["label"] == "billing"
+
+
+def test_a_fault_of_our_own_is_logged_and_fails_only_its_request(bundle):
+    broken = "from textcnn_service import cli; from textcnn_service.server import models; del models.Models.describe"
+    with serving(bundle, command=[sys.executable, "-c", f"{broken}; cli.main()"]) as server:
+        with server.connect() as connection:
+            last = post_bytes({"text": "refund"}, headers="Connection: close\r\n")
+            connection.sendall(b"GET /models HTTP/1.1\r\nX-Request-ID: mine\r\n\r\n" + last)
+            _, failed, answered = b"".join(iter(lambda: connection.recv(2**16), b"")).split(b"HTTP/1.1 ")
+        assert (failed[:3], answered[:3]) == (b"500", b"200")
+        assert failed.endswith(b'{"error":"it failed; see mine in the log"}')
+        assert "AttributeError" in server.whole_log()
 
 
 def test_the_schema_is_whole_and_its_examples_work(server):

@@ -94,6 +94,17 @@ def test_sigterm_drains_and_loses_no_request(bundle, workers):
         assert all(isinstance(each, httpx2.ConnectError) or each.is_success for each in replies)
 
 
+def test_a_connection_that_falls_idle_during_a_stop_does_not_hold_it_up(bundle):
+    with serving(bundle, "--timeout=600", "--keep-alive=600") as server, server.connect() as connection:
+        connection.sendall(post_bytes(BODY, "/models/no/predict")[:-1])
+        assert read_reply(connection).status_code == 404
+        server.process.terminate()
+        with pytest.raises(subprocess.TimeoutExpired):
+            server.process.wait(1)
+        connection.sendall(b"}")
+        assert server.process.wait(30) == 0
+
+
 @EACH_SIZE
 def test_ctrl_c_waits_for_neither_the_drain_nor_a_stalled_caller(bundle, workers):
     options = (f"--workers={workers}", "--drain-seconds=600", "--timeout=600")

@@ -4,6 +4,7 @@ import json
 import resource
 import zlib
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support import post_bytes, read_reply, serving, wait_until
 from textcnn_service.cli.serve import DEMO
 
 BODY = b'{"text": "refund"}'
+CHUNKED = b"POST /predict HTTP/1.1\r\nX-Request-ID: mine\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +68,10 @@ def test_a_compressed_body(server, encoding, body, status):
         (post_bytes(BODY)[:-3], 408),
         (post_bytes(BODY)[:30], 408),
         (post_bytes(BODY, headers=f"X: {'a' * 70_000}")[:69_000], 431),
+        (CHUNKED + b"0\r\n" + b"X: a\r\n" * 100_000, 431),
         (b"\0\1 nonsense\r\n\r\n", 400),
     ],
-    ids=["unfinished body", "unfinished head", "endless header", "not HTTP"],
+    ids=["unfinished body", "unfinished head", "endless header", "endless trailers", "not HTTP"],
 )
 def test_a_request_that_never_makes_sense_is_answered_and_closed(impatient, sent, status):
     with impatient.connect() as connection:
@@ -77,31 +80,45 @@ def test_a_request_that_never_makes_sense_is_answered_and_closed(impatient, sent
         connection.sendall(sent)
         reply = read_reply(connection)
         assert (reply.status_code, list(reply.json())) == (status, ["error"])
-        assert connection.recv(1) == b""
+        with suppress(ConnectionResetError):  # If some of it was never read.
+            assert connection.recv(1) == b""
 
 
-@pytest.mark.parametrize("headers", ["", "Connection: close\r\n"])
-def test_a_caller_who_is_refused_early_can_finish_sending_and_hear_why(impatient, headers):
+@pytest.mark.parametrize(("rest", "status"), [(b"", 408), (b"no size\r\n", 400)])
+def test_a_request_that_breaks_off_keeps_its_id_and_is_counted_as_it_was_answered(impatient, rest, status):
+    count = ("requests_total", "/predict", str(status))
+    before = impatient.metrics().get(count, 0)
     with impatient.connect() as connection:
-        connection.sendall(post_bytes(b" " * 17 * 2**20, headers=headers))
-        assert read_reply(connection).status_code == 413
+        connection.sendall(CHUNKED + b"1\r\n{\r\n" + rest)
+        reply = read_reply(connection)
+    assert (reply.status_code, reply.headers["x-request-id"]) == (status, "mine")
+    assert impatient.metrics()[count] == before + 1
 
 
-def test_a_caller_who_is_refused_leave_to_send_is_told_to_close(server):
+@pytest.mark.parametrize(("path", "status"), [("/predict", 413), ("/mistyped", 404)])
+@pytest.mark.parametrize("headers", ["", "Connection: close\r\n"])
+def test_a_caller_who_is_refused_early_can_finish_sending_and_hear_why(impatient, headers, path, status):
+    with impatient.connect() as connection:
+        connection.sendall(post_bytes(b" " * 17 * 2**20, path, headers))
+        assert read_reply(connection).status_code == status
+
+
+@pytest.mark.parametrize("path", ["/models/no/predict", "/mistyped"])
+def test_a_caller_who_is_refused_leave_to_send_is_told_to_close(server, path):
     with server.connect() as connection:
-        connection.sendall(post_bytes(BODY, "/models/no/predict", "Expect: 100-continue\r\n").removesuffix(BODY))
+        connection.sendall(post_bytes(BODY, path, "Expect: 100-continue\r\n").removesuffix(BODY))
         assert read_reply(connection).headers["connection"] == "close"
 
 
 @pytest.mark.parametrize(
-    ("after", "most"), [(b"nonsense\0", 1), (post_bytes(BODY) * 20_000, 10_000)], ids=["junk", "flood"]
+    ("after", "last"), [(b"nonsense\0", b"400"), (post_bytes(BODY) * 20_000, b"200")], ids=["junk", "flood"]
 )
-def test_what_is_pipelined_behind_a_request_does_not_cost_it_its_reply(server, after, most):
+def test_what_is_pipelined_behind_a_request_does_not_cost_it_its_reply(server, after, last):
     with server.connect() as connection:
         connection.sendall(post_bytes(BODY) + after)
         _, *replies = b"".join(iter(lambda: connection.recv(2**16), b"")).split(b"HTTP/1.1 ")
-    assert {reply[:3] for reply in replies} == {b"200"}
-    assert (len(replies) <= most, b"connection: close" in replies[-1]) == (True, True)
+    assert ({reply[:3] for reply in replies[:-1]}, replies[-1][:3]) == ({b"200"}, last)
+    assert (len(replies) <= 10_000, b"connection: close" in replies[-1]) == (True, True)
 
 
 @pytest.mark.parametrize(("body", "status"), [(BODY, 200), (b" " * 17 * 2**20, 413)], ids=["served", "refused early"])

@@ -139,7 +139,18 @@ def test_v1_takes_rows_objects_and_options_and_explains(server):
         ("billing",) * 2
     ] * 3
     assert server.post("/v1/models/tickets:predict", json={"texts": []}).status_code == 400
-    assert server.post("/v1/models/tickets:predict", json={"instances": ["a"] * (MAX_TEXTS + 1)}).status_code == 413
+
+
+@pytest.mark.parametrize("instance", ["a", ["a"], {"text": "a"}], ids=str)
+def test_v1_has_the_same_limit_for_every_form_of_instance(server, instance):
+    for count, status in ((MAX_TEXTS, 200), (MAX_TEXTS + 1, 413)):
+        assert server.post("/v1/models/tickets:predict", json={"instances": [instance] * count}).status_code == status
+
+
+def test_grpc_calls_past_a_channels_limit_wait_their_turn(stub):
+    stub.ModelInfer(rpc_request())
+    calls = [stub.ModelInfer.future(rpc_request(["refund"])) for _ in range(1000)]
+    assert {call.code() for call in calls} == {grpc.StatusCode.OK}
 
 
 def test_fields_and_thresholds_reach_every_protocol(router, router_server):

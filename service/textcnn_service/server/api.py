@@ -12,9 +12,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
-from textcnn_model.errors import TextCNNError
 from textcnn_service.server.discovery import add_discovery
-from textcnn_service.server.errors import REFUSALS
 from textcnn_service.server.metrics.exposition import Exposition
 from textcnn_service.server.models import Models
 from textcnn_service.server.openapi import complete_schema, responses
@@ -53,10 +51,6 @@ def create_api(models: Models, exposition: Exposition, is_draining: Callable[[],
     async def prometheus_metrics(request: Request) -> Response:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(registry), media_type=content_type)
-
-    @api.exception_handler(TextCNNError)
-    async def refusal(_: Request, error: TextCNNError) -> Response:
-        return _json(ErrorReply(str(error)), REFUSALS[type(error)].status)
 
     @api.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:

@@ -4,15 +4,15 @@ import asyncio
 import zlib
 from collections.abc import AsyncIterator
 
+from textcnn_service.server import routes
 from textcnn_service.server.errors import (
-    CallerLeftError,
     MalformedRequestError,
     OverloadedError,
     TooLargeError,
-    TooSlowError,
     UnknownEncodingError,
 )
 from textcnn_service.server.exchange import Exchange, HttpExchange
+from textcnn_service.server.protocol import Connection
 from textcnn_service.server.schemas import MAX_BODY_BYTES, MAX_TEXTS, TOO_MANY_TEXTS
 
 _SMALL_BYTES = 2**14  # Too few to hold too many texts, or to count against the budget.
@@ -43,18 +43,18 @@ class Budget:
         self._total -= self._held.pop(exchange, 0)
 
 
-async def read_body(exchange: HttpExchange, budget: Budget, text_fields: int) -> bytes:
+async def read_body(exchange: HttpExchange, connection: Connection, budget: Budget, text_fields: int) -> bytes:
     """Decoding millions of tiny JSON values would take a gigabyte, so they are counted first (never over)."""
-    if not exchange.content_encoding and (body := exchange.connection.whole_body(_SMALL_BYTES)) is not None:
-        return body
+    if not (exchange.more_body or exchange.content_encoding) and len(exchange.body) <= _SMALL_BYTES:
+        return bytes(exchange.body)
     _check_size(int(exchange.content_length or 0))
-    most_quotes = 2 * _MOST_VALUES * max(2 * text_fields, 1)
+    most_quotes = 2 * _MOST_VALUES * _strings_in_a_text(exchange, text_fields)
     compressed = exchange.content_encoding not in (b"", b"identity")
     if compressed and exchange.content_encoding not in (b"gzip", b"x-gzip", b"deflate"):
         raise UnknownEncodingError("that Content-Encoding is not supported; use gzip, deflate or none")
     chunks: list[bytes] = []
     size = quotes = brackets = 0
-    arriving = _arriving(exchange)
+    arriving = _limited(connection.body_of(exchange))
     async for chunk in _inflated(arriving) if compressed else arriving:
         json = chunk if exchange.json_length is None else chunk[: max(exchange.json_length - size, 0)]
         size += len(chunk)
@@ -73,18 +73,19 @@ async def read_body(exchange: HttpExchange, budget: Budget, text_fields: int) ->
     return body
 
 
+def _strings_in_a_text(exchange: HttpExchange, text_fields: int) -> int:
+    """Each field has a name too. In KServe V1, so may a plain text."""
+    return 2 * text_fields or (2 if exchange.route in routes.V1_PREDICT else 1)
+
+
 def _commas_outside_strings(json: bytes) -> int:
     parts = json.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')
     return sum(part.count(b",") for part in parts[::2])
 
 
-async def _arriving(exchange: HttpExchange) -> AsyncIterator[bytes]:
-    size, more = 0, True
-    while more:
-        message = await exchange.receive()
-        if message["type"] == "http.disconnect":
-            raise TooSlowError if exchange.connection.timed_out else CallerLeftError
-        chunk, more = message["body"], message["more_body"]
+async def _limited(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in chunks:
         size += len(chunk)
         _check_size(size)  # A chunked body declares no length.
         yield chunk

@@ -8,15 +8,13 @@ from fastapi.responses import JSONResponse, RedirectResponse
 
 from textcnn_model.classifier import Classifier
 from textcnn_service.server import routes
-from textcnn_service.server.adapters.tensors import check_version, model_metadata, server_metadata
+from textcnn_service.server.adapters.tensors import model_metadata, server_metadata
 from textcnn_service.server.models import Models
 
 
 def add_discovery(api: FastAPI, models: Models, is_draining: Callable[[], bool]) -> None:
     def model_of(request: Request) -> Classifier:
-        classifier = models.batcher(request.path_params["name"]).classifier
-        check_version(request.path_params.get("version", ""), classifier.version)
-        return classifier
+        return models.classifier(**request.path_params)
 
     def readiness(**more: object) -> Response:
         status = HTTPStatus.SERVICE_UNAVAILABLE if is_draining() else HTTPStatus.OK

@@ -1,19 +1,21 @@
 """One request, from its arrival to its reply."""
 
+import os
 import re
-from collections.abc import Awaitable
+from itertools import count
 from time import perf_counter
 
-from starlette.types import Receive, Scope, Send
-
 from textcnn_service.server.batcher import Job
-from textcnn_service.server.protocol import JSON, Connection, new_request_id
 
+Headers = list[tuple[bytes, bytes]]
+
+JSON = b"content-type: application/json\r\n"
+_ID_PREFIX, _id_numbers = os.urandom(8).hex().encode(), count()
 _is_request_id = re.compile(rb"[\w.:=+/-]{1,128}").fullmatch
 
 
 class Exchange:
-    """Over gRPC too, `scope` has a method, a scheme, a path and headers, and `status` is HTTP's."""
+    """Over gRPC too, it has a method and a path, and `status` is HTTP's."""
 
     route, status = "other", 500
     model = model_version = ""  # As they were asked for.
@@ -21,29 +23,26 @@ class Exchange:
     content_encoding = content_length = b""
     json_length: int | None = None  # Where binary tensors begin.
 
-    def __init__(self, scope: Scope) -> None:
-        self.started, self.scope = perf_counter(), scope
+    def __init__(self, method: str, scheme: str, path: str, headers: Headers) -> None:
+        self.started, self.method, self.scheme, self.path, self.headers = perf_counter(), method, scheme, path, headers
         request_id = b""
-        for name, value in scope["headers"]:
+        for name, value in headers:
             if name == b"content-length":
                 self.content_length = value
             elif name == b"x-request-id" and _is_request_id(value):
                 request_id = value
             elif name == b"content-encoding":
                 self.content_encoding = value.lower()
-            elif name == b"inference-header-content-length" and value.isdigit() and scope["path"].startswith("/v2/"):
+            elif name == b"inference-header-content-length" and value.isdigit() and path.startswith("/v2/"):
                 self.json_length = int(value[:18])
-        self.id = request_id or new_request_id()
+        self.id = request_id or b"%s-%x" % (_ID_PREFIX, next(_id_numbers))
 
 
 class HttpExchange(Exchange):
+    query = b""
+    body: bytearray  # What has arrived, and is not yet read.
+    more_body = True
+    awaits_leave = False  # To send its body.
+    failure: Exception | None = None  # Why the rest of the request will never be read.
+    keep_alive = answered = False
     reply_headers = JSON
-
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        super().__init__(scope)
-        self.receive, self.send = receive, send
-        self.connection: Connection = scope["connection"]
-
-    def reply(self, status: int, body: list[bytes]) -> Awaitable[None]:
-        self.status = status
-        return self.connection.reply(status, self.id, self.reply_headers, body)

@@ -6,10 +6,9 @@ import hmac
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from starlette.types import Scope
-
 from textcnn_service.server import routes
 from textcnn_service.server.errors import UnauthorizedError
+from textcnn_service.server.exchange import Exchange, Headers
 
 
 class Keys:
@@ -17,16 +16,16 @@ class Keys:
         # Digests are all one length, so comparing them gives away neither a key's content nor its length.
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
-    def check(self, scope: Scope) -> None:
-        if scope["path"] in routes.OPEN:
+    def check(self, exchange: Exchange) -> None:
+        if exchange.path in routes.OPEN:
             return
-        offered = [hashlib.sha256(key).digest() for key in _offered(scope["headers"])]
+        offered = [hashlib.sha256(key).digest() for key in _offered(exchange.headers)]
         if not sum(hmac.compare_digest(one, other) for one in offered for other in self._digests):
             cause = "that API key is not valid" if offered else "this server needs an API key"
             raise UnauthorizedError(f"{cause}; send the header 'Authorization: Bearer KEY'")
 
 
-def _offered(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
+def _offered(headers: Headers) -> Iterator[bytes]:
     for name, value in headers:
         if name == b"x-api-key":
             yield value

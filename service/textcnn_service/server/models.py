@@ -25,6 +25,11 @@ class Models:
             raise UnknownModelError(f"no model is named {listing([name])}; choose from {listing(self.names)}")
         return self._batchers[name]
 
+    def classifier(self, name: str, version: str = "") -> Classifier:
+        classifier = self.batcher(name).classifier
+        check_version(version, classifier.version)
+        return classifier
+
     def classifiers(self) -> list[Classifier]:
         return [batcher.classifier for batcher in self._batchers.values()]
 
@@ -33,7 +38,7 @@ class Models:
             classifier.release_spare_memory()
 
     def describe(self, name: str) -> ModelDescription:
-        classifier = self.batcher(name).classifier
+        classifier = self.classifier(name)
         config = classifier.config
         return ModelDescription(
             name=name,
@@ -51,3 +56,8 @@ class Models:
             imported=config.imported,
             quantization=config.quantization,
         )
+
+
+def check_version(wanted: str, served: str) -> None:
+    if wanted and wanted != served:
+        raise UnknownModelError(f"version {listing([wanted])} is not being served; leave it out, or ask for {served}")

@@ -1,4 +1,4 @@
-"""The routes that classify, in bare ASGI: FastAPI's work on each request would halve their throughput."""
+"""The routes that classify, without FastAPI, whose work on each request would halve their throughput."""
 
 import re
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from textcnn_service.server.body import Budget, read_body
 from textcnn_service.server.errors import MalformedRequestError, WrongMethodError
 from textcnn_service.server.exchange import HttpExchange
 from textcnn_service.server.models import Models
+from textcnn_service.server.protocol import Connection
 
 
 class Adapter(NamedTuple):
@@ -44,7 +45,7 @@ class PredictRoutes:
 
     def match(self, exchange: HttpExchange) -> Adapter | None:
         """If the path is one of ours, this notes its route and its model on `exchange`."""
-        if found := self._match(exchange.scope["method"], exchange.scope["path"]):
+        if found := self._match(exchange.method, exchange.path):
             exchange.route, exchange.model, exchange.model_version = found
             return _ADAPTERS[exchange.route]
         return None
@@ -56,18 +57,18 @@ class PredictRoutes:
                 return route, named.get("name") or self._models.names[0], named.get("version", "")
         return None
 
-    async def handle(self, adapter: Adapter, exchange: HttpExchange) -> None:
-        if exchange.scope["method"] != "POST":
-            raise WrongMethodError(f"{exchange.scope['method']} is not allowed here; POST a JSON body")
+    async def handle(self, adapter: Adapter, exchange: HttpExchange, connection: Connection) -> None:
+        if exchange.method != "POST":
+            raise WrongMethodError(f"{exchange.method} is not allowed here; POST a JSON body")
         batcher = self._models.batcher(exchange.model)
         try:
-            body = await read_body(exchange, self._budget, len(batcher.classifier.config.text_fields))
+            body = await read_body(exchange, connection, self._budget, len(batcher.classifier.config.text_fields))
             call = adapter.parse(body, batcher.classifier, exchange)
             del body
-            exchange.job = job = call.job_for(batcher.classifier, exchange.connection.caller_left)
+            exchange.job = job = call.job_for(batcher.classifier, connection.caller_left)
             reply = call.reply(await batcher.answer(job, call.pack), exchange.model, job.version, exchange)
             self._budget.hold_if_large(exchange, sum(map(len, reply)), refuse=False)
-            await exchange.reply(200, reply)
+            await connection.reply(exchange, 200, reply)
         except InvalidInputError as error:
             if adapter.invalid_is_400:
                 raise MalformedRequestError(str(error)) from error

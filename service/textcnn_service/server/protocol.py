@@ -1,28 +1,25 @@
-"""uvicorn's HTTP protocol, with limits on slow and oversized requests, and a quicker way to reply."""
+"""uvicorn's HTTP protocol, with limits on slow and oversized requests, and a quicker way to the application."""
 
 import asyncio
-import os
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import lru_cache
-from itertools import count
-from typing import Any, Literal, cast
+from typing import Literal
 from urllib.parse import unquote
 
 import httptools
-import msgspec
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from textcnn_service.server.errors import REFUSALS, HeadTooLargeError, MalformedRequestError, Refusal, TooSlowError
-from textcnn_service.server.schemas import MAX_HEAD_BYTES, ErrorReply
+from textcnn_service.server.errors import CallerLeftError, HeadTooLargeError, MalformedRequestError, TooSlowError
+from textcnn_service.server.exchange import HttpExchange
+from textcnn_service.server.schemas import MAX_HEAD_BYTES
 
 Phase = Literal["idle", "arriving", "working", "unread"]
 
-JSON = b"content-type: application/json\r\n"
 _HEAD = b"%sdate: %s\r\ncontent-length: %d\r\nx-request-id: %s\r\n%s%s\r\n"
-_HTTP: dict[str, Any] = {"type": "http", "asgi": {"version": "3.0", "spec_version": "2.3"}, "root_path": ""}
 _CLOSE = b"connection: close\r\n"
-_ID_PREFIX, _id_numbers = os.urandom(8).hex().encode(), count()
 _MOST_BYTES_IN_ONE_WRITE = 2**18
 _DEEPEST_PIPELINE = 256
 _LAST_CALL_SECONDS = 0.3
@@ -30,68 +27,63 @@ _LINGER_SECONDS = 5
 _FAREWELL_SECONDS = 1
 
 
-def new_request_id() -> bytes:
-    return b"%s-%x" % (_ID_PREFIX, next(_id_numbers))
-
-
 @lru_cache(maxsize=64)
-def _scope_of(method: bytes, target: bytes, http_version: str) -> dict[str, Any]:
+def _parsed(method: bytes, target: bytes) -> tuple[str, str, bytes]:
     url = httptools.parse_url(target)
-    parts = {"path": unquote(url.path.decode("ascii")), "raw_path": url.path, "query_string": url.query or b""}
-    return {"method": method.decode("ascii"), "http_version": http_version, **parts}
+    return method.decode("ascii"), unquote((url.path or b"/").decode("ascii")), url.query or b""
 
 
 class Connection(HttpToolsProtocol):
-    """An application finds this in its scope, as `connection`."""
+    """uvicorn gives each request a task, a timer, an event and an ASGI scope. Here it has only its `HttpExchange`."""
 
-    count_refusal: Callable[[Refusal], None]  # For those that never reach the application.
-    timed_out = False
-    _answering: RequestResponseCycle | None = None  # With pipelining, `cycle` is a later one.
-    _begun = _lost = False
+    scheme: Literal["http", "https"]
+    _unanswered: deque[HttpExchange]  # The first is being answered.
+    _in_a_head = False
+    _in_a_body: HttpExchange | None = None
+    _header_bytes = 0  # Trailers are counted too.
+    _deaf = _lost = False
     _woken: asyncio.Future[None] | None = None
-    _reading: Literal["head", "body"] | None = None
-    _head_bytes = 0
-    _lingering = False  # Answered for the last time, and waiting for the rest of a body.
-    _deaf = False
     _progress = 0  # Requests begun, and parts of replies sent.
     _last_seen: object = None
     _unchanged_since = 0.0
 
     # What the application and the worker call.
 
-    async def serve(self) -> None:
-        """Answer each request in turn, until the connection is lost. uvicorn would make a task for every one."""
-        while True:
-            while self._begun:
-                self._begun, cycle = False, self._answering
-                if cycle:
-                    await self.app(cycle.scope, cycle.receive, cycle.send)
-                    if not cycle.response_complete:  # It failed halfway, or the caller has gone.
-                        self.transport.close()
-                if self._begun:  # A deep pipeline must not keep other connections waiting.
+    async def serve(self, answer: Callable[[HttpExchange, "Connection"], Awaitable[None]]) -> None:
+        """Until the connection is lost. `answer` must call `reply`."""
+        unanswered = self._unanswered
+        while not self._lost:
+            if unanswered and not self.transport.is_closing():
+                await answer(unanswered[0], self)
+                if unanswered:  # A deep pipeline must not keep other connections waiting.
                     await asyncio.sleep(0)
-            cycle = None  # It may hold a body.
-            if self._lost:
-                return
-            self._woken = self.loop.create_future()
-            await self._woken
+            else:
+                await self._news()
+        unanswered.clear()
 
-    def whole_body(self, at_most: int) -> bytes | None:
-        """If it is that small, and has all arrived."""
-        cycle = self._answering
-        return None if cycle is None or cycle.more_body or len(cycle.body) > at_most else bytes(cycle.body)
+    async def body_of(self, exchange: HttpExchange) -> AsyncIterator[bytes]:
+        if exchange.awaits_leave and not self.transport.is_closing():
+            self.transport.write(STATUS_LINE[100] + b"\r\n")
+            exchange.awaits_leave = False
+        while exchange.body or exchange.more_body:
+            if exchange.failure or self._lost:
+                raise exchange.failure or CallerLeftError
+            if chunk := bytes(exchange.body):
+                exchange.body.clear()
+                yield chunk
+            else:
+                self.flow.resume_reading()
+                await self._news()
 
-    async def reply(self, status: int, request_id: bytes, headers: bytes, body: Sequence[bytes]) -> None:
-        """Send a reply in one write, or a large one in turns. Through ASGI it takes two, and header checks."""
-        cycle = self._answering
-        if cycle is None or cycle.response_started:
-            return
-        cycle.response_started = True
-        if cycle.waiting_for_100_continue:  # It may or may not send its body now, so what follows is ambiguous.
-            cycle.keep_alive = False
-        length = sum(map(len, body))
-        parts = [self._head(status, length, request_id, headers, cycle.keep_alive)]
-        if cycle.scope["method"] != "HEAD":
+    async def reply(self, exchange: HttpExchange, status: int, body: Sequence[bytes]) -> None:
+        """In one write, or if it is large in turns."""
+        exchange.status, exchange.answered = status, True
+        if exchange.awaits_leave and exchange.more_body:  # It may or may not send its body now.
+            exchange.keep_alive = False
+        length, [(_, date)] = sum(map(len, body)), self.server_state.default_headers
+        ending = b"" if exchange.keep_alive else _CLOSE
+        parts = [_HEAD % (STATUS_LINE[status], date, length, exchange.id, exchange.reply_headers, ending)]
+        if exchange.method != "HEAD":
             parts += body
         in_turns = length > _MOST_BYTES_IN_ONE_WRITE
         for part in parts if in_turns else [b"".join(parts)]:
@@ -103,13 +95,19 @@ class Connection(HttpToolsProtocol):
             self._progress += 1
             if in_turns:
                 await asyncio.sleep(0)
-        cycle.response_complete = True
-        if not cycle.keep_alive:
-            self._close_once_heard(cycle)
-        self.on_response_complete()
+        self._unanswered.popleft()
+        if self.flow.read_paused and not self.transport.is_closing():
+            self.flow.resume_reading()
+        if not exchange.keep_alive:
+            # Closing on a caller who is still sending resets the connection, and it never sees the reply.
+            if exchange is self._in_a_body:
+                self.loop.call_later(_LINGER_SECONDS, self.transport.close)
+            else:
+                self.transport.close()
 
     def caller_left(self) -> bool:
-        self._resume()  # Or its leaving would go unseen.
+        if self.flow.read_paused:  # Its leaving would go unseen.
+            self._resume()
         return self.transport.is_closing()
 
     def rest(self, seconds: float) -> None:
@@ -125,174 +123,141 @@ class Connection(HttpToolsProtocol):
         if (phase, self._progress) != self._last_seen:
             self._last_seen, self._unchanged_since = (phase, self._progress), now
         elif phase != "working" and now - self._unchanged_since >= limit:
-            self.timed_out = True
-            if phase == "arriving":
-                self._hang_up(TooSlowError(f"the request did not finish arriving within {timeout:g} s"))
-            self._close()
+            if phase == "arriving" and not self._deaf:
+                self._give_up(TooSlowError(f"the request did not finish arriving within {timeout:g} s"))
+            else:
+                self._close()
+
+    def retire(self, within: float) -> None:
+        """The last request in hand, or else the next, is told that the connection ends with it."""
+        super().retire(within)
+        if self._unanswered and not self._unanswered[-1].answered:
+            self._unanswered[-1].keep_alive = False
 
     def shutdown(self) -> None:
-        """A request may be on its way, or half read. If so it is answered, and told that it is the last."""
+        """A request may be on its way, or half read. If so it is answered."""
         self.retire(0)
         self._resume()
-        self.loop.call_later(_LAST_CALL_SECONDS, self._close_if_idle)
+        self.loop.call_later(_LAST_CALL_SECONDS, self._close_once_idle)
 
-    # What the event loop, the parser and uvicorn call.
+    # What the event loop and the parser call.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._scope = _HTTP | {"server": self.server, "client": self.client, "scheme": self.scheme, "connection": self}
+        self._unanswered = deque()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        if self._answering:
-            self._answering.disconnected = True
-        # These refer back here, and may hold bodies.
-        self._scope = {}
-        self.pipeline.clear()
-        self.cycle = self._answering = cast(Any, None)
-        self._lost = True
+        self._lost, self._in_a_body = True, None
         self._wake()
 
     def data_received(self, data: bytes) -> None:
         if self._deaf:
             return
-        cycle, in_a_body = self.cycle, self._reading == "body"
+        self._header_bytes += len(data)  # Unless the parser gets any further.
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
             self._decline_upgrade(rest=data[upgrade.args[0] :])
         except httptools.HttpParserError:
-            self._hang_up(MalformedRequestError("the request is not valid HTTP"))
+            self._give_up(MalformedRequestError("the request is not valid HTTP"))
         else:
-            if self._reading == "head" and self.cycle is cycle and not in_a_body:
-                self._head_bytes += len(data)
-                if self._head_bytes > MAX_HEAD_BYTES:
-                    self._hang_up(HeadTooLargeError(f"headers are limited to {MAX_HEAD_BYTES:,} bytes"))
-            elif len(self.pipeline) > _DEEPEST_PIPELINE:
-                self._stop_after_whole_requests()
-
-    # These four do what uvicorn's do, less what this server never uses, in two thirds of the time.
+            if self._header_bytes > MAX_HEAD_BYTES:
+                self._give_up(HeadTooLargeError(f"headers are limited to {MAX_HEAD_BYTES:,} bytes"))
+            elif len(self._unanswered) > _DEEPEST_PIPELINE:
+                self._unanswered[-1].keep_alive, self._deaf = False, not self._in_a_body
 
     def on_message_begin(self) -> None:
-        self._reading, self._head_bytes, self.url, self.headers, self.expect_100_continue = "head", 0, b"", [], False
+        self._in_a_head, self.url, self.headers, self.expect_100_continue = True, b"", [], False
         self._progress += 1
 
     def on_headers_complete(self) -> None:
-        parser, earlier = self.parser, self.cycle
-        if parser.should_upgrade():  # Left to `_decline_upgrade`.
+        parser = self.parser
+        if parser.should_upgrade() or self._deaf:
             return
-        scope: Any = self._scope | _scope_of(parser.get_method(), self.url, parser.get_http_version())
-        scope["headers"] = self.headers
-        keep_alive = scope["http_version"] != "1.0" and parser.should_keep_alive() and time.monotonic() < self.deadline
-        self._reading = "body"
-        self.cycle = RequestResponseCycle(
-            scope,
-            self.transport,
-            self.flow,
-            self.logger,
-            self.access_logger,
-            access_log=False,
-            default_headers=self.server_state.default_headers,
-            message_event=asyncio.Event(),
-            expect_100_continue=self.expect_100_continue,
-            keep_alive=keep_alive,
-            on_response=self.on_response_complete,
-        )
-        if earlier is None or earlier.response_complete:
-            self._begin(self.cycle)
-        else:
+        method, path, query = _parsed(parser.get_method(), self.url)
+        exchange = HttpExchange(method, self.scheme, path, self.headers)
+        exchange.query, exchange.body = query, bytearray()
+        if parser.get_http_version() != "1.0":
+            exchange.keep_alive = parser.should_keep_alive() and time.monotonic() < self.deadline
+            exchange.awaits_leave = self.expect_100_continue
+        # Any trailers go to a list of their own, which no one reads.
+        self._in_a_head, self._in_a_body, self._header_bytes, self.headers = False, exchange, 0, []
+        if self._unanswered:
             self.flow.pause_reading()
-            self.pipeline.appendleft((self.cycle, self.app))
+        self._unanswered.append(exchange)
+        self._wake()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        if (exchange := self._in_a_body) and not exchange.answered:
+            exchange.body += body
+            if len(exchange.body) > HIGH_WATER_LIMIT:
+                self.flow.pause_reading()
+            self._wake()
 
     def on_message_complete(self) -> None:
-        if self._reading == "body":
-            self.cycle.more_body = False
-            self.cycle.message_event.set()
-        self._reading = None
-        if self._lingering:
-            self.transport.close()
-
-    def on_response_complete(self) -> None:
-        if not self.transport.is_closing():
-            self.flow.resume_reading()
-            if self.pipeline:
-                self._begin(self.pipeline.pop()[0])
-
-    def _should_upgrade(self) -> bool:
-        """Has uvicorn drop the body of a request that asks for another protocol."""
-        return True
+        if exchange := self._in_a_body:
+            exchange.more_body, self._deaf = False, not exchange.keep_alive
+            self._in_a_body, self._header_bytes = None, 0
+            self._wake()
+            if self._deaf and not self._unanswered:
+                self.transport.close()
 
     # The rest.
 
-    def _begin(self, cycle: RequestResponseCycle) -> None:
-        self._answering, self._begun = cycle, True
-        self._wake()
+    def _news(self) -> Awaitable[None]:
+        self._woken = self.loop.create_future()
+        return self._woken
 
     def _wake(self) -> None:
-        if self._woken and not self._woken.done():
-            self._woken.set_result(None)
+        if woken := self._woken:
+            self._woken = None
+            if not woken.cancelled():
+                woken.set_result(None)
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Java's client offers HTTP/2 with every request, and the parser then skips its body. So read it afresh."""
         headers = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
         if len(headers) == len(self.headers):
-            self._hang_up(MalformedRequestError("this server is not a proxy"))
+            self._give_up(MalformedRequestError("this server is not a proxy"))
             return
         start = b"%s %s HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
-        self.parser = httptools.HttpRequestParser(self)
+        self.parser, self._header_bytes = httptools.HttpRequestParser(self), 0
         self.data_received(b"".join([start, *headers, b"\r\n", rest]))
+
+    def _give_up(self, failure: Exception) -> None:
+        """Read no more. The application tells the caller why, once it has answered the requests before."""
+        if self._deaf:
+            return
+        exchange, self._in_a_body, self._deaf = self._in_a_body, None, True
+        if exchange is None:
+            self._unanswered.append(exchange := HttpExchange("OTHER", self.scheme, "", []))
+        elif not self._unanswered:  # It was refused already.
+            self._close()
+        exchange.failure, exchange.keep_alive = failure, False
+        self._wake()
 
     def _phase(self) -> Phase:
         if self.flow.write_paused or self.transport.get_write_buffer_size():
             return "unread"
-        if self._is_working():
+        if self._unanswered and self._unanswered[0] is not self._in_a_body:
             return "working"
-        return "arriving" if self._reading else "idle"
-
-    def _is_working(self) -> bool:
-        return bool(self._answering and not self._answering.response_complete and not self._answering.more_body)
+        return "arriving" if self._in_a_head or self._in_a_body else "idle"
 
     def _resume(self) -> None:
-        if self.flow.read_paused and not (self.pipeline or self.transport.is_closing()):
+        if len(self._unanswered) <= 1 and not self.transport.is_closing():
             self.flow.resume_reading()
 
-    def _stop_after_whole_requests(self) -> None:
-        if self.pipeline and self.pipeline[0][0].more_body:
-            self.pipeline.popleft()
-        last = self.pipeline[0][0] if self.pipeline else self._answering
-        assert last is not None
-        last.keep_alive, self._deaf, self._reading = False, True, None
-
-    def _close_once_heard(self, cycle: RequestResponseCycle) -> None:
-        """Closing on a caller who is still sending resets the connection, and it never sees the reply."""
-        if cycle is self.cycle and self._reading == "body":
-            self._lingering = True
-            self.loop.call_later(_LINGER_SECONDS, self.transport.close)
-        else:
-            self.transport.close()
-
-    def _close_if_idle(self) -> None:
-        if not self._lost and self._phase() == "idle":
+    def _close_once_idle(self) -> None:
+        if self._lost:
+            return
+        if self._phase() == "idle":
             self._close()
+        else:
+            self.loop.call_later(_LAST_CALL_SECONDS, self._close_once_idle)
 
     def _close(self) -> None:
         self.transport.close()
         # Closing waits for the caller to read what is left or, in TLS, to say farewell. It may never.
         self.loop.call_later(_FAREWELL_SECONDS, self.transport.abort)
-
-    def _hang_up(self, error: Exception) -> None:
-        if self._is_working():  # Its next reply belongs to an earlier request.
-            self._stop_after_whole_requests()
-            return
-        refusal = REFUSALS[type(error)]
-        in_application = self._reading == "body"
-        if not in_application:
-            self.count_refusal(refusal)
-        if not (self.transport.is_closing() or (in_application and self.cycle.response_started)):
-            body = msgspec.json.encode(ErrorReply(str(error)))
-            self.transport.write(self._head(refusal.status, len(body), new_request_id(), JSON, keep_alive=False) + body)
-        self.transport.close()
-
-    def _head(self, status: int, length: int, request_id: bytes, headers: bytes, keep_alive: bool) -> bytes:
-        [(_, date)] = self.server_state.default_headers
-        return _HEAD % (STATUS_LINE[status], date, length, request_id, headers, b"" if keep_alive else _CLOSE)

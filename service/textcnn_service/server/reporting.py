@@ -32,7 +32,7 @@ class Reporting:
     def finish(self, exchange: Exchange) -> None:
         seconds = perf_counter() - exchange.started
         self._metrics.record_request(exchange.route, exchange.status, seconds)
-        if (self._access_log or self._tracing) and exchange.scope["path"] not in routes.OPEN:
+        if (self._access_log or self._tracing) and exchange.path not in routes.OPEN:
             self._write(exchange, seconds)
 
     def _write(self, exchange: Exchange, seconds: float) -> None:
@@ -43,7 +43,7 @@ class Reporting:
         if self._tracing:
             facts["trace_id"] = self._tracing.record(exchange, seconds, facts)
         if self._access_log:
-            method, status, milliseconds = exchange.scope["method"], int(exchange.status), round(seconds * 1000, 2)
+            method, status, milliseconds = exchange.method, int(exchange.status), round(seconds * 1000, 2)
             facts |= {"method": method, "route": exchange.route, "status": status, "duration_ms": milliseconds}
             logger.info(
                 "%s %s %d in %s ms (%s)", method, exchange.route, status, milliseconds, facts["request_id"], extra=facts

@@ -13,14 +13,12 @@ import grpc
 from open_inference.grpc import protocol
 from open_inference.grpc.service import add_GRPCInferenceServiceServicer_to_server
 
-from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_service.server import routes
 from textcnn_service.server.adapters.tensors import (
     NO_CLASSIFICATION,
     Input,
     TensorCall,
-    check_version,
     model_metadata,
     server_metadata,
 )
@@ -28,7 +26,7 @@ from textcnn_service.server.body import Budget
 from textcnn_service.server.errors import CallerLeftError, StartError
 from textcnn_service.server.exchange import Exchange
 from textcnn_service.server.keys import Keys
-from textcnn_service.server.models import Models
+from textcnn_service.server.models import Models, check_version
 from textcnn_service.server.reporting import Reporting
 from textcnn_service.server.schemas import MAX_BODY_BYTES
 from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings, address
@@ -48,6 +46,7 @@ _MOST_INPUTS = 1000
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_BODY_BYTES,
     "grpc.max_concurrent_streams": 256,
+    "grpc.http.overload_protection": 0,  # Calls past that number wait at the caller, and are not dropped uncounted.
     "grpc.so_reuseport": 1,  # Workers share the port, and the kernel shares out the connections.
 }
 
@@ -112,11 +111,11 @@ class RpcServer:
                 for name, value in context.invocation_metadata()
                 if isinstance(value, str)
             ]
-            exchange = Exchange({"method": "POST", "scheme": self._scheme, "path": route, "headers": headers})
+            exchange = Exchange("POST", self._scheme, route, headers)
             exchange.route = route
             try:
                 if self._keys:
-                    self._keys.check(exchange.scope)
+                    self._keys.check(exchange)
                 reply = await answer(request, exchange)
                 exchange.status = HTTPStatus.OK
                 return reply
@@ -143,17 +142,17 @@ class RpcServer:
         return protocol.ServerMetadataResponse(**server_metadata())
 
     async def _model_ready(self, request: protocol.ModelReadyRequest, _: Exchange) -> protocol.ModelReadyResponse:
-        self._model(request.name, request.version)
+        self._models.classifier(request.name, request.version)
         return protocol.ModelReadyResponse(ready=not self._is_draining())
 
     async def _model_metadata(
         self, request: protocol.ModelMetadataRequest, _: Exchange
     ) -> protocol.ModelMetadataResponse:
-        return protocol.ModelMetadataResponse(**model_metadata(self._model(request.name, request.version)))
+        return protocol.ModelMetadataResponse(**model_metadata(self._models.classifier(request.name, request.version)))
 
     async def _infer(self, request: protocol.ModelInferRequest, exchange: Exchange) -> protocol.ModelInferResponse:
         exchange.model = name = request.model_name
-        classifier = self._model(name, request.model_version)
+        classifier = self._models.classifier(name, request.model_version)
         inputs = _inputs(request)
         outputs = {each.name: True for each in request.outputs}
         if any("classification" in each.parameters for each in request.outputs):
@@ -194,11 +193,6 @@ class RpcServer:
             self._gathered = None
             gathered.set()
 
-    def _model(self, name: str, version: str) -> Classifier:
-        classifier = self._models.batcher(name).classifier
-        check_version(version, classifier.version)
-        return classifier
-
 
 def _inputs(request: protocol.ModelInferRequest) -> list[Input]:
     raw = request.raw_input_contents
@@ -220,7 +214,7 @@ def _threshold(request: protocol.ModelInferRequest) -> float | None:
     parameter = request.parameters["threshold"]
     value = getattr(parameter, parameter.WhichOneof("parameter_choice") or "string_param")
     try:
-        return float(value)  # Some clients can send only strings and integers.
+        return float(str(value))  # Some clients can send only strings and integers.
     except ValueError:
         raise InvalidInputError(f"threshold must be a number, not {listing([value])}") from None
 

@@ -19,9 +19,9 @@ class Throttle:
     def __init__(self) -> None:
         self._paid_off_at = 0.0
 
-    def after_refusal(self, exchange: HttpExchange) -> None:
+    def seconds_after_refusal(self, exchange: HttpExchange) -> float:
         now = monotonic()
         cost = _SECONDS_PER_REFUSAL + _SECONDS_PER_BYTE * int(exchange.content_length or 0)
         self._paid_off_at = min(max(self._paid_off_at, now) + cost, now + _LONGEST_REST_SECONDS)
-        if self._paid_off_at - now > _UNNOTICED_SECONDS:
-            exchange.connection.rest(self._paid_off_at - now)
+        owed = self._paid_off_at - now
+        return owed if owed > _UNNOTICED_SECONDS else 0

@@ -33,18 +33,17 @@ class Tracing:
         def nanoseconds(moment: float) -> int:
             return int((epoch + moment) * 1e9)
 
-        scope = exchange.scope
         parent = propagate.extract(
-            {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+            {name.decode("latin-1"): value.decode("latin-1") for name, value in exchange.headers}
         )
         attributes = {
-            "http.request.method": scope["method"],
+            "http.request.method": exchange.method,
             "http.route": exchange.route,
             "http.response.status_code": int(exchange.status),
-            "url.scheme": scope["scheme"],
+            "url.scheme": exchange.scheme,
             **{f"textcnn.{name}": value for name, value in facts.items()},
         }
-        name, started = f"{scope['method']} {exchange.route}", nanoseconds(exchange.started)
+        name, started = f"{exchange.method} {exchange.route}", nanoseconds(exchange.started)
         span = self._tracer.start_span(name, parent, trace.SpanKind.SERVER, attributes, start_time=started)
         if exchange.status >= 500:
             span.set_status(trace.StatusCode.ERROR)

@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import tokenizers
 import uvicorn
+from fastapi import FastAPI
 
 from textcnn_model.allowance import cpu_allowance
 from textcnn_model.bundle import WEIGHTS_FILE, Bundle
@@ -20,7 +21,7 @@ from textcnn_service.server import memory
 from textcnn_service.server.api import create_api
 from textcnn_service.server.app import App
 from textcnn_service.server.body import Budget
-from textcnn_service.server.errors import Refusal, StartError
+from textcnn_service.server.errors import StartError
 from textcnn_service.server.keys import Keys
 from textcnn_service.server.metrics.exposition import Exposition
 from textcnn_service.server.metrics.ledger import Rows
@@ -52,13 +53,13 @@ class Worker:
         budget, keys = Budget(), Keys(settings.api_keys) if settings.api_keys else None
         reporting = Reporting(self._metrics, tracing_from_environment(), settings.access_log)
         api = create_api(models, exposition, self._is_draining, needs_key=keys is not None)
-        app = App(PredictRoutes(models, budget), api, keys, reporting)
+        self._app = App(PredictRoutes(models, budget), api, keys, reporting)
         self._rpc = None
         if settings.grpc_port is not None:
             from textcnn_service.server.rpc import RpcServer  # An extra.
 
             self._rpc = RpcServer(models, budget, keys, reporting, self._is_draining, settings)
-        self._server: uvicorn.Server = uvicorn.Server(_uvicorn_config(app, settings))
+        self._server: uvicorn.Server = uvicorn.Server(_uvicorn_config(api, settings))
         self._tasks: set[asyncio.Task[None]] = set()
         self.on_connection_lost: Callable[[], None] = lambda: None
 
@@ -119,22 +120,16 @@ class Worker:
     async def _serve(self, accepted: socket.socket) -> None:
         config = self._server.config
         connection = Connection(config, self._server.server_state, {})
-        connection.count_refusal = self._count_refusal
         tls: dict[str, Any] = {"ssl": config.ssl, "ssl_handshake_timeout": self._settings.timeout} if config.ssl else {}
         try:
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, accepted, **tls)
-            await connection.serve()
+            await connection.serve(self._app.answer)
         except OSError:  # It hung up, or failed the TLS handshake.
             accepted.close()
         except Exception:
             logger.exception("A connection failed")
             connection.transport.abort()
         self.on_connection_lost()
-
-    def _count_refusal(self, refusal: Refusal) -> None:
-        self._metrics.record_request("other", refusal.status, seconds=0)
-        if refusal.reason:
-            self._metrics.record_refusal(refusal.reason)
 
     async def _keep_time(self) -> None:
         while True:
@@ -152,9 +147,9 @@ class Worker:
         task.add_done_callback(self._tasks.discard)
 
 
-def _uvicorn_config(app: App, settings: Settings) -> uvicorn.Config:
+def _uvicorn_config(api: FastAPI, settings: Settings) -> uvicorn.Config:
     config = uvicorn.Config(
-        app,
+        api,
         http=Connection,
         ws="none",
         lifespan="off",

@@ -7,7 +7,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from textcnn_model.architecture.layers import Positive
 from textcnn_model.classifier import Classifier
+from textcnn_model.config import Rate
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text, joined_texts
 from textcnn_model.prediction import Prediction
@@ -18,6 +20,13 @@ from textcnn_service.server.schemas import check_count
 
 Part = TypeVar("Part")
 Decoded = TypeVar("Decoded")
+
+
+class Parameters(msgspec.Struct, frozen=True):
+    """Our options, for protocols that have a place for a server's own."""
+
+    top_k: Positive | None = None
+    threshold: Rate | None = None
 
 
 class Call(ABC, Generic[Part]):

@@ -4,20 +4,16 @@ from typing import Literal
 
 import msgspec
 
-from textcnn_model.architecture.layers import Positive
 from textcnn_model.classifier import Classifier
-from textcnn_model.config import Rate
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
-from textcnn_service.server.adapters.call import HttpCall, decoded, json_items, json_list
+from textcnn_service.server.adapters.call import HttpCall, Parameters, decoded, json_items, json_list
 from textcnn_service.server.exchange import HttpExchange
 from textcnn_service.server.schemas import SentText
 
 
-class _Parameters(msgspec.Struct, frozen=True):
-    top_k: Positive | None = None
+class _Parameters(Parameters, frozen=True):
     function_to_apply: Literal["softmax", "sigmoid", "none"] | None = None
-    threshold: Rate | None = None
 
 
 class _Request(msgspec.Struct):

@@ -2,12 +2,10 @@
 
 import msgspec
 
-from textcnn_model.architecture.layers import Positive
 from textcnn_model.classifier import Classifier
-from textcnn_model.config import Rate
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text
-from textcnn_service.server.adapters.call import decoded
+from textcnn_service.server.adapters.call import Parameters, decoded
 from textcnn_service.server.adapters.native import PredictionsCall
 from textcnn_service.server.exchange import HttpExchange
 from textcnn_service.server.schemas import SentText
@@ -15,15 +13,10 @@ from textcnn_service.server.schemas import SentText
 _Instance = SentText | tuple[str]
 
 
-class _Parameters(msgspec.Struct, frozen=True):
-    top_k: Positive | None = None
-    threshold: Rate | None = None
-
-
 class _Request(msgspec.Struct):
     instances: list[_Instance] | None = None
     inputs: list[_Instance] | None = None
-    parameters: _Parameters | None = None
+    parameters: Parameters | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Request)

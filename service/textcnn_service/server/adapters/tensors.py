@@ -13,7 +13,6 @@ from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.adapters.call import Call, json_items
-from textcnn_service.server.errors import UnknownModelError
 from textcnn_service.server.schemas import check_count
 
 INPUT = "text"
@@ -110,11 +109,6 @@ def model_metadata(classifier: Classifier) -> dict[str, Any]:
         "outputs": _described(_OUTPUTS, -1, len(classifier.labels)),
         "properties": {"labels": msgspec.json.encode(classifier.labels).decode()},
     }
-
-
-def check_version(wanted: str, served: str) -> None:
-    if wanted and wanted != served:
-        raise UnknownModelError(f"version {listing([wanted])} is not being served; leave it out, or ask for {served}")
 
 
 def _described(names: Iterable[str], rows: int, classes: int) -> list[dict[str, Any]]:

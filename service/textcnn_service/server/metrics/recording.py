@@ -20,7 +20,6 @@ from textcnn_service.server.routes import ROUTES
 
 class Metrics:
     def __init__(self, ledger: Rows, row: int, drift_window: float) -> None:
-        self.ledger = ledger
         self._own = own = ledger[row]
         self._requests = dict(zip(ROUTES, map(_cells, own["requests"]), strict=True))
         self._request_seconds = dict(zip(ROUTES, map(_cells, own["request_seconds"]), strict=True))
