@@ -15,6 +15,7 @@ from benchmarks.speed import ROUNDS, row, texts_per_second
 from benchmarks.workload import build_workload
 from textcnn_export.bundling import read_model
 from textcnn_model import Classifier
+from textcnn_model.batching import Batching
 from textcnn_model.bundle import GRAPH_FILE, Bundle
 from textcnn_model.config import Device
 from textcnn_model.encoder import TokenIds
@@ -36,7 +37,7 @@ def seconds_for(call: Callable[[], object]) -> float:
 def main(data: Path, device: Device, large: int) -> None:
     """DATA holds mr/all.jsonl.gz."""
     with tempfile.TemporaryDirectory() as scratch:
-        workload = build_workload(data / "mr" / "all.jsonl.gz", Path(scratch))
+        workload = build_workload(data / "mr" / "all.jsonl.gz", Path(scratch), offline=True)
         bundle = Bundle.open(workload.lookup)
         network, session = read_model(bundle).network.eval().to(device), Session(bundle.read(GRAPH_FILE), device)
         on_device, on_cpu, with_conv = (
@@ -56,7 +57,7 @@ def main(data: Path, device: Device, large: int) -> None:
     click.echo("| | textcnn-serve | PyTorch eager | Ratio | Target |")
     random, texts = np.random.default_rng(0), workload.texts
     tokens = np.concatenate(on_cpu.score(texts).token_ids)
-    for rows in (1, 64, large):
+    for rows in (1, 64, Batching.of(bundle.config, on_gpu=True).size.tokens // _TOKENS, large):
         batch = random.choice(tokens, (rows, _TOKENS))
         times = [[seconds_for(partial(run, batch)) for run in (session.run, eager)] for _ in range(4 * ROUNDS)]
         ours, theirs = rows / np.median(times, axis=0)
@@ -70,10 +71,10 @@ def main(data: Path, device: Device, large: int) -> None:
     click.echo(row("Texts to probabilities (texts/s)", *np.median(rates, axis=0)))
     for name, classifier in (("lookup", on_device), ("conv", with_conv)):
         calls = [partial(classifier.predict_proba, texts[count : 2 * count]) for count in range(1, 100)]
-        first, again = ([seconds_for(call) for call in calls] for _ in range(2))
-        extra = 1000 * (np.array(first) - again)
+        # At once, as a plan may be kept for only the last shape.
+        extra = [1000 * (seconds_for(call) - seconds_for(call)) for call in calls]
         error = np.abs(classifier.predict_proba(texts) - on_cpu.predict_proba(texts)).max()
-        click.echo(f"{name}: within {error:.0e} of the CPU; a new shape costs up to {extra.max():.2f} ms")
+        click.echo(f"{name}: within {error:.0e} of the CPU; a new shape costs up to {max(extra):.2f} ms")
 
 
 if __name__ == "__main__":

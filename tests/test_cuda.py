@@ -9,16 +9,15 @@ import pytest
 
 from tests.support import SMALL, TICKETS, invoke, serving, textcnn
 from textcnn_model import Classifier
-from textcnn_service.cli.serve import DEMO
+from textcnn_model.session import CUDA
 
 pytestmark = pytest.mark.gpu
-CUDA = "CUDAExecutionProvider"
 TEXTS = ["", "refund " * 20_000, *TICKETS.read_text().splitlines()]
 
 
 @pytest.mark.parametrize("options", [[], ["--graph=conv"], ["--precision=int8", "--data", TICKETS]], ids=str)
-def test_every_graph_matches_the_cpu_in_bulk_and_alone(tmp_path, options):
-    assert invoke("export", DEMO, "--out", tmp_path / "model", *options).exit_code == 0
+def test_every_graph_matches_the_cpu_in_bulk_and_alone(bundle, tmp_path, options):
+    assert invoke("export", bundle, "--out", tmp_path / "model", *options).exit_code == 0
     on_gpu, on_cpu = (Classifier.load(tmp_path / "model", device) for device in ("cuda", "cpu"))
     assert on_gpu.provider == CUDA
     for texts in (TEXTS * 100, TEXTS[:1], TEXTS[2:3]):

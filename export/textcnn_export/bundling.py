@@ -8,7 +8,7 @@ import safetensors.torch
 
 from textcnn_export.graph import export_graph
 from textcnn_export.parity import IMPORT_TOLERANCE, TOLERANCE, check_parity
-from textcnn_export.quantizing import quantize
+from textcnn_export.quantizing import check_quantizable, quantize
 from textcnn_model.bundle import (
     CONFIG_FILE,
     GRAPH_FILE,
@@ -40,7 +40,10 @@ def write_bundle(
     Given texts to check it on, the graph is int8.
     """
     padding = model.config.text_rules.padding
-    exported = export_graph(model.network, padding, graph)
+    if int8_on:
+        check_quantizable(model, int8_on)
+    # For int8 the float32 graph is only a yardstick, and its own tables might be too large.
+    exported = export_graph(model.network, padding, "conv" if int8_on else graph)
     difference = check_parity(
         model.network.eval(), padding, exported, IMPORT_TOLERANCE if model.config.imported else TOLERANCE
     )

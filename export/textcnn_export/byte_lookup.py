@@ -8,6 +8,7 @@ from textcnn_model.architecture.tables import Table
 from textcnn_model.config import Sums
 
 _LEVELS = 255
+WIDEST_KERNEL = 2**15 // _LEVELS
 _TO_THE_END = 2**62
 
 
@@ -24,7 +25,7 @@ class ByteLookup(Lookup):
         exact -= bias  # Now the zero row, which pads every text, is rounded without error.
         spans = exact.amax(dim=0) - exact.amin(dim=0)
         # Rounding can add a level at each offset.
-        scale = spans.sum(dim=0) / max(_LEVELS - len(spans), 1) if sums == "int8" else spans.amax(dim=0) / (_LEVELS - 1)
+        scale = spans.sum(dim=0) / (_LEVELS - len(spans)) if sums == "int8" else spans.amax(dim=0) / (_LEVELS - 1)
         scale = scale.clamp(min=1e-30)
         levels = exact.div_(scale).round_()
         lowest = levels.amin(dim=0)

@@ -10,7 +10,7 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
-from textcnn_export.byte_lookup import ByteLookup
+from textcnn_export.byte_lookup import WIDEST_KERNEL, ByteLookup
 from textcnn_export.lookup import FloatLookup, end_id, reshape_tables_in_place, with_lookups
 from textcnn_model.architecture.front import front_of, simplified
 from textcnn_model.architecture.padding import Padding
@@ -23,7 +23,6 @@ from textcnn_model.training.network import TextCNN
 logger = logging.getLogger(__name__)
 
 _OPSET = 18  # CUDA kernels for later versions of an operator come years after the CPU's.
-_FLOAT_BYTES = 4
 _EXAMPLE_MARGIN = 512  # The exporter takes any size of 1 in its example for a constant.
 
 
@@ -46,14 +45,19 @@ def export_graph(network: TextCNN, padding: Padding, graph: Graph) -> Exported:
 
 
 def export_byte_graph(network: TextCNN, padding: Padding, sums: Sums) -> Exported:
-    network = _simplified(network)
-    tables = plan_tables(network.architecture, with_end_row=False)
-    if not 0 < table_bytes(tables, network.embedding.num_embeddings) <= _FLOAT_BYTES * MAX_TABLE_BYTES:
+    lookups = with_lookups(_simplified(network), byte_tables(network), partial(ByteLookup, sums=sums))
+    return Exported(_export(nn.Sequential(lookups, network.squash), padding), "lookup")
+
+
+def byte_tables(network: TextCNN) -> list[Table]:
+    tables = plan_tables(simplified(network.architecture), "int8")
+    if not 0 < table_bytes(tables, network.embedding.num_embeddings, "int8") <= MAX_TABLE_BYTES:
         raise ExportError(
             f"int8 is for lookup tables, and this network's would be {'too large' if tables else 'no faster'}"
         )
-    lookups = with_lookups(network, tables, partial(ByteLookup, sums=sums))
-    return Exported(_export(nn.Sequential(lookups, network.squash), padding), "lookup")
+    if any(table.kernel_size > WIDEST_KERNEL for table in tables):
+        raise ExportError(f"int8 takes kernels up to {WIDEST_KERNEL} wide, as wider ones' sums would overflow")
+    return tables
 
 
 def serialize(model: onnx_ir.Model) -> bytes:

@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_export.graph import Exported, export_byte_graph
+from textcnn_export.graph import Exported, byte_tables, export_byte_graph
 from textcnn_model.batching import Batching
 from textcnn_model.config import QuantizationRecord, Sums
 from textcnn_model.decisions import chosen_labels
@@ -19,6 +19,16 @@ from textcnn_model.training.model import Model
 logger = logging.getLogger(__name__)
 
 LEAST_AGREEMENT = 0.99
+_FEWEST_TEXTS = 100
+
+
+def check_quantizable(model: Model, texts: Sequence[str]) -> None:
+    byte_tables(model.network)
+    if (different := len(set(texts))) < _FEWEST_TEXTS:
+        raise ExportError(
+            f"it takes {_FEWEST_TEXTS} different texts to show that {LEAST_AGREEMENT:.0%} of labels agree, and --data "
+            f"has {different}; a few thousand are better"
+        )
 
 
 def quantize(model: Model, exact: Exported, texts: Sequence[str]) -> tuple[Exported, QuantizationRecord]:

@@ -9,27 +9,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_model.architecture.padding import Padding
-from textcnn_model.architecture.tables import only_looks_up
+from textcnn_model.architecture.tables import Precision, Table, only_looks_up, plan_tables, table_bytes
 from textcnn_model.config import Config
 from textcnn_model.encoder import TokenIds
 
 Run = Callable[[TokenIds], NDArray[np.float32]]  # [texts, time] to [texts, classes]
 
 _WORK_PER_TEXT = 50
-_USUAL_TOKENS = 64
+_USUAL_TOKENS = 128
+_ROW_BYTES = 2**22  # With more, the rows that a call looks up leave the cache.
+_ROW_BYTES_ON_GPU, _MOST_TOKENS_ON_GPU = 2**28, 2**16  # About what one of `Classifier`'s blocks needs.
+MOST_TOKENS_IN_A_SMALL_CALL = 2048
 
 
 class CallSize(NamedTuple):
     tokens: int  # The most, unless one text has more.
     pads: int  # As many as cost what starting another call does.
-    few_shapes: bool = False  # Round both sides up to a power of two.
+    margin: int = 0  # What the graph itself adds to each text.
+    few_shapes: bool = False  # Fill every call, and round its width up to a power of two.
 
 
-_LOOKUPS = CallSize(tokens=640, pads=112)  # With more tokens, the rows that a call looks up leave the cache.
 _CONVOLUTIONS = CallSize(tokens=768, pads=8)
-_LOOKUPS_ON_GPU = CallSize(tokens=2**17, pads=2**14)  # About a gigabyte of rows.
-# cuDNN spends milliseconds planning for each new shape.
-_CONVOLUTIONS_ON_GPU = CallSize(tokens=2**15, pads=2**12, few_shapes=True)
+# cuDNN spends milliseconds planning whenever the shape changes, so all usual calls have the same one.
+_CONVOLUTIONS_ON_GPU = CallSize(tokens=2**14, pads=2**14, few_shapes=True)
+
+
+def _lookup_size(tables: list[Table], precision: Precision, on_gpu: bool) -> CallSize:
+    bytes_per_token, margin = table_bytes(tables, 1, precision), max(table.kernel_size for table in tables)
+    if on_gpu:
+        return CallSize(min(_ROW_BYTES_ON_GPU // bytes_per_token, _MOST_TOKENS_ON_GPU), 2**14, margin)
+    return CallSize(min(_ROW_BYTES // bytes_per_token, MOST_TOKENS_IN_A_SMALL_CALL), 112, margin)
 
 
 def work_of(texts: Sequence[str]) -> int:
@@ -42,12 +51,13 @@ class Batching:
     padding: Padding
     end_id: int | None = None
     fixed_batch: int | None = None
-    size: CallSize = _LOOKUPS
+    size: CallSize = _CONVOLUTIONS
 
     @classmethod
     def of(cls, config: Config, on_gpu: bool = False) -> Self:
         if config.graph == "lookup" and config.architecture and only_looks_up(config.architecture):
-            size = _LOOKUPS_ON_GPU if on_gpu else _LOOKUPS
+            precision: Precision = "int8" if config.quantization else "float32"
+            size = _lookup_size(plan_tables(config.architecture, precision), precision, on_gpu)
         else:
             size = _CONVOLUTIONS_ON_GPU if on_gpu else _CONVOLUTIONS
         return cls(config.text_rules.padding, config.end_id, config.fixed_batch, size)
@@ -67,17 +77,10 @@ class Batching:
         outputs[order] = by_length
         return outputs
 
-    def warm_up(self, network: Run, max_tokens: int) -> None:
-        """Make the largest call, for its memory, and then one of each shape if those are few."""
-        usual = self._width(self.padding.length_of(min(max_tokens, _USUAL_TOKENS)))
-        shapes = [(self._most_rows(usual), usual)]
-        if self.size.few_shapes:
-            # Where every length is a shape of its own, they are too many, so only the usual ones are made.
-            longest = max_tokens if self._mixes_lengths else min(max_tokens, _USUAL_TOKENS)
-            for width in sorted({self._width(self.padding.length_of(tokens)) for tokens in range(longest + 1)}):
-                shapes += [(2**power, width) for power in range(self._most_rows(width).bit_length())]
-        for rows, width in shapes:
-            self._call(network, np.full((rows, width), self.padding.pad_id, dtype=np.int64))
+    def warm_up(self, network: Run) -> None:
+        """Make a full call, for its memory and its shape."""
+        width = self._width(self.padding.length_of(0))
+        self._call(network, np.full((self._most_rows(width), width), self.padding.pad_id, dtype=np.int64))
 
     def lengths(self, token_ids: Sequence[TokenIds]) -> list[int]:
         """Each text's length once it is padded."""
@@ -96,11 +99,11 @@ class Batching:
     def _width(self, length: int) -> int:
         if not (self.size.few_shapes and self._mixes_lengths):
             return length
-        return min(_power_of_two(length), self.padding.longest or 2 * length)
+        width = 1 << (max(length, _USUAL_TOKENS) - 1).bit_length()
+        return min(width, self.padding.longest or width)
 
     def _most_rows(self, width: int) -> int:
-        rows = max(self.size.tokens // width, 1)
-        return self.fixed_batch or (_power_of_two(rows + 1) // 2 if self.size.few_shapes else rows)
+        return self.fixed_batch or max(self.size.tokens // (width + self.size.margin), 1)
 
     def _plan(self, lengths: list[int]) -> Iterator[slice]:
         """The texts for each call, given their sorted lengths. It takes those of one length at a time."""
@@ -131,11 +134,7 @@ class Batching:
         return matrix
 
     def _call(self, network: Run, matrix: TokenIds) -> NDArray[np.float32]:
-        rows = self.fixed_batch or (_power_of_two(len(matrix)) if self.size.few_shapes else len(matrix))
-        if rows == len(matrix):
+        if not (self.fixed_batch or self.size.few_shapes):
             return network(matrix)
-        return network(np.resize(matrix, (rows, matrix.shape[1])))[: len(matrix)]
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
+        rows, width = matrix.shape
+        return network(np.resize(matrix, (self._most_rows(width), width)))[:rows]

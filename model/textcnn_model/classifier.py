@@ -55,12 +55,10 @@ class Classifier:
         self._label_array = np.array(self.labels, dtype=object)
         self._threads = threads or cpu_allowance()
         self._encoder = Encoder(compile_tokenizer(bundle.read(TOKENIZER_FILE).decode()), bundle.config.text_rules)
-        self._session = Session(bundle.read(GRAPH_FILE), device)
+        self._session = Session(bundle.read(GRAPH_FILE), device, Batching.of(bundle.config, on_gpu=True).warm_up)
         self.provider = self._session.provider
         self.on_gpu = self.provider != CPU
         self._batching = Batching.of(bundle.config, self.on_gpu)
-        if self.on_gpu:
-            self._batching.warm_up(self._session.run, bundle.config.text_rules.max_tokens)
         classes = self.predict_proba(["warm up"]).shape[1]
         if not classes == len(self.labels) == len(set(self.labels)):
             raise damaged(bundle.folder / CONFIG_FILE, f"it should list {classes} different labels")

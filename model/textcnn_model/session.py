@@ -13,32 +13,35 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from textcnn_model.batching import MOST_TOKENS_IN_A_SMALL_CALL, Run
 from textcnn_model.config import Device
 from textcnn_model.errors import DeviceError, one_line
 from textcnn_model.huge_pages import in_huge_pages
 
 logger = logging.getLogger(__name__)
 
+Trial = Callable[[Run], None]
+
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 INPUT_NAME = "token_ids"
 OUTPUT_NAME = "probabilities"
 
-# TF32 moves probabilities by 1e-4, and cuDNN's exhaustive search costs 30 ms at every new shape.
+# TF32 moves probabilities by 1e-4, and cuDNN's exhaustive search costs 30 ms at every change of shape.
 _CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
 # The card may be shared, so take the memory that calls need, and not the next power of two or all that is free.
 _CUDA_OPTIONS |= {"arena_extend_strategy": "kSameAsRequested", "cudnn_conv_use_max_workspace": "0"}
 # onnxruntime keeps the scratch memory of its largest call for good, unless a call tells it not to.
 # Fresh memory makes a call six times as slow, so a long text's is kept in case another follows.
-_MOST_TOKENS_TO_KEEP_MEMORY_FOR = 2048
 _SECONDS_TO_KEEP_MORE = 1
 
 
 class Session:
     """Token ids [batch, time] in, probabilities [batch, classes] out. Safe to share between threads."""
 
-    def __init__(self, graph: bytes, device: Device = "cpu") -> None:
-        session = _open(graph, device)
+    def __init__(self, graph: bytes, device: Device = "cpu", try_gpu: Trial = lambda _: None) -> None:
+        """A missing library or a full card may show only in a call, so `try_gpu` counts as part of starting CUDA."""
+        session = _open(graph, device, try_gpu)
         self.provider: str = session.get_providers()[0]
         # The wrapper holds on to the file, and its checks of each call cost a tenth of a short text's time.
         self._run = session._sess.run if self.provider == CPU else _one_at_a_time(session._sess.run)
@@ -48,7 +51,7 @@ class Session:
 
     def run(self, token_ids: NDArray[np.int64]) -> NDArray[np.float32]:
         options = None
-        if token_ids.size > _MOST_TOKENS_TO_KEEP_MEMORY_FOR:
+        if token_ids.size > MOST_TOKENS_IN_A_SMALL_CALL:
             self._release_at = monotonic() + _SECONDS_TO_KEEP_MORE
         elif self._release_at and self.has_spare_memory():
             options, self._release_at = self._release_memory, 0
@@ -72,13 +75,13 @@ def _one_at_a_time(run: Callable[..., Any]) -> Callable[..., Any]:
     return locked
 
 
-def _open(graph: bytes, device: Device) -> onnxruntime.InferenceSession:
+def _open(graph: bytes, device: Device, try_gpu: Trial) -> onnxruntime.InferenceSession:
     if device not in get_args(Device):
         raise DeviceError(f"unknown device {device!r}; choose auto, cpu or cuda")
     if device == "cpu":
         return _create(graph, CPU)
     try:
-        session = _open_on_cuda(graph)
+        session = _open_on_cuda(graph, try_gpu)
     except DeviceError as error:
         if device == "cuda":
             raise
@@ -89,20 +92,23 @@ def _open(graph: bytes, device: Device) -> onnxruntime.InferenceSession:
     return session
 
 
-def _open_on_cuda(graph: bytes) -> onnxruntime.InferenceSession:
+def _open_on_cuda(graph: bytes, trial: Trial) -> onnxruntime.InferenceSession:
     if CUDA not in onnxruntime.get_available_providers():
         raise DeviceError("CUDA needs the onnxruntime-gpu package in place of onnxruntime")
     with redirect_stdout(sys.stderr):  # It prints its complaints, and standard output may be carrying predictions.
         onnxruntime.preload_dlls()
     try:
         session = _create(graph, (CUDA, _CUDA_OPTIONS))
+        if session.get_providers()[0] == CUDA:
+            trial(lambda token_ids: session.run([OUTPUT_NAME], {INPUT_NAME: token_ids})[0])
+            return session
     except Exception as error:  # onnxruntime's errors share no narrower base.
-        raise DeviceError(f"CUDA did not start; check the GPU and its driver: {one_line(error)}") from error
-    if session.get_providers()[0] != CUDA:
-        if not (find_library("cuda") or find_library("nvcuda")):
-            raise DeviceError("CUDA needs an NVIDIA GPU and its driver, and no driver was found")
-        raise DeviceError("CUDA's libraries did not load; install 'onnxruntime-gpu[cuda,cudnn]'")
-    return session
+        raise DeviceError(
+            f"CUDA did not start; check the GPU, its driver and its free memory: {one_line(error)}"
+        ) from error
+    if not (find_library("cuda") or find_library("nvcuda")):
+        raise DeviceError("CUDA needs an NVIDIA GPU and its driver, and no driver was found")
+    raise DeviceError("CUDA's libraries did not load; install 'onnxruntime-gpu[cuda,cudnn]'")
 
 
 def _create(graph: bytes, provider: str | tuple[str, dict[str, str]]) -> onnxruntime.InferenceSession:

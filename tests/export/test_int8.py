@@ -10,6 +10,7 @@ from textcnn_model.architecture import layers
 from textcnn_model.architecture.padding import padding_as_trained
 from textcnn_model.batching import Batching
 from textcnn_model.bundle import Bundle
+from textcnn_model.errors import ExportError
 from textcnn_model.session import Session
 from textcnn_model.training.network import TextCNN
 
@@ -55,6 +56,17 @@ def test_it_falls_back_to_wider_sums_and_then_refuses(bundle, tmp_path, monkeypa
 @pytest.mark.parametrize(("options", "cause"), [([], "go together"), (["--data", TICKETS, "--graph=conv"], "has none")])
 def test_it_needs_texts_and_tables(bundle, tmp_path, options, cause):
     assert cause in export(bundle, tmp_path / "out", *options).stderr
+
+
+def test_too_few_texts_prove_nothing(bundle, tmp_path):
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS[:20] * 10))
+    assert "--data has 20" in export(bundle, tmp_path / "out", "--data", tmp_path / "texts.txt").stderr
+
+
+def test_a_kernel_whose_sums_could_overflow_is_refused():
+    network = TextCNN(50, layers.Architecture(16, branch(129, layers.MaxOverTime())), classes=3)
+    with pytest.raises(ExportError, match="up to 128 wide"):
+        graph.byte_tables(network)
 
 
 def branch(kernel, *after, **settings):

@@ -1,3 +1,4 @@
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +9,7 @@ from textcnn_model.batching import Batching, CallSize
 from textcnn_model.bundle import GRAPH_FILE, Bundle
 from textcnn_model.session import Session
 
-SIZES = [CallSize(64, 8), CallSize(64, 32, few_shapes=True)]
+SIZES = [CallSize(64, 8, margin=4), CallSize(256, 32, few_shapes=True)]
 PADDINGS = [Padding(), Padding(extra=3, longest=50), Padding(shortest=4, settled=False)]
 LENGTHS = st.lists(st.integers(0, 50), min_size=1, max_size=40)
 
@@ -27,21 +28,25 @@ def test_each_text_gets_its_own_row_from_a_call_of_an_allowed_size(lengths, size
     sums, widths = Batching(padding, None, fixed_batch, size).run(summing(shapes), texts).T
     assert sums.tolist() == [text.sum() for text in texts]
     for width, length in zip(widths, map(padding.length_of, lengths), strict=True):
-        assert length <= width <= (padding.longest or 64) if padding.settled else width == length
-    assert all(rows == fixed_batch if fixed_batch else rows * width <= size.tokens for rows, width in shapes)
+        assert length <= width <= (padding.longest or 128) if padding.settled else width == length
+    assert all(
+        rows == fixed_batch if fixed_batch else rows * (width + size.margin) <= size.tokens for rows, width in shapes
+    )
 
 
 @given(LENGTHS, st.sampled_from([*PADDINGS[:2], Padding(extra=5), Padding(shortest=50, longest=50, settled=False)]))
-def test_with_few_shapes_no_call_has_one_that_the_warm_up_did_not(lengths, padding):
+def test_with_few_shapes_every_usual_call_has_that_of_the_warm_up(lengths, padding):
     batching, warmed, served = Batching(padding, size=CallSize(256, 32, few_shapes=True)), [], []
-    batching.warm_up(summing(warmed), max_tokens=50)
+    batching.warm_up(summing(warmed))
     batching.run(summing(served), [np.ones(length, np.int64) for length in lengths])
-    assert set(served) <= set(warmed)
+    assert set(served) == set(warmed)
 
 
-def test_the_sizes_for_a_gpu_change_no_probability(bundle, classifier):
+@pytest.mark.parametrize("graph", ["lookup", "conv"])
+def test_the_sizes_for_a_gpu_change_no_probability(bundle, classifier, graph):
     opened = Bundle.open(bundle)
-    batching, session = Batching.of(opened.config, on_gpu=True), Session(opened.read(GRAPH_FILE))
+    batching = Batching.of(msgspec.structs.replace(opened.config, graph=graph), on_gpu=True)
+    session = Session(opened.read(GRAPH_FILE))
     scored = classifier.score(["", "refund " * 900, "where is my parcel"] * 20)
-    batching.warm_up(session.run, opened.config.text_rules.max_tokens)
+    batching.warm_up(session.run)
     assert batching.run(session.run, scored.token_ids) == pytest.approx(scored.probabilities, abs=1e-6)

@@ -1,4 +1,5 @@
 import logging
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import TICKETS
-from textcnn_model import Classifier
+from textcnn_model import Classifier, session
 from textcnn_model.bundle import TOKENIZER_FILE
 from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DeviceError, InvalidInputError
@@ -96,3 +97,15 @@ def test_without_cuda_asking_for_it_fails_and_auto_says_why(bundle, caplog):
 def test_a_text_is_read_only_so_far_however_few_tokens_that_gives(classifier):
     near, far = classifier.predict([" " * 2**17 + "refund", " " * 2**18 + "refund"])
     assert [(each.abstained, each.truncated) for each in (near, far)] == [(False, False), (True, True)]
+
+
+def test_a_gpu_that_fails_its_first_call_has_not_started(bundle, classifier, monkeypatch):
+    def run_out_of_memory(*_):
+        raise RuntimeError("out of memory")
+
+    full_card, create = SimpleNamespace(get_providers=lambda: [session.CUDA], run=run_out_of_memory), session._create
+    monkeypatch.setattr(session.onnxruntime, "get_available_providers", lambda: [session.CUDA, session.CPU])
+    monkeypatch.setattr(session, "_create", lambda graph, on: create(graph, on) if on == session.CPU else full_card)
+    with pytest.raises(DeviceError, match="out of memory"):
+        Classifier.load(bundle, "cuda")
+    assert Classifier.load(bundle, "auto").predict(["refund"]) == classifier.predict(["refund"])

@@ -1,10 +1,12 @@
 """Which of the first convolutions become lookup tables, and how large those are."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from textcnn_model.architecture.front import Edges, front_of, plain_edges
 from textcnn_model.architecture.layers import Architecture, Conv
 from textcnn_model.architecture.shapes import shortest_input, trace
+
+Precision = Literal["float32", "int8"]
 
 MAX_TABLE_BYTES = 512 * 2**20
 # Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
@@ -23,8 +25,8 @@ class Table(NamedTuple):
         return max(conv.kernel_size for conv in self.convs)
 
 
-def plan_tables(architecture: Architecture, with_end_row: bool = True) -> list[Table]:
-    """Kernels with no padding can share a table only if it has an end row."""
+def plan_tables(architecture: Architecture, precision: Precision = "float32") -> list[Table]:
+    """Kernels with no padding can share a table only if it has an end row, and no byte could stand for one."""
     tables: list[Table] = []
     if architecture.embedding_dim < _LEAST_CHANNELS:
         return tables
@@ -33,7 +35,7 @@ def plan_tables(architecture: Architecture, with_end_row: bool = True) -> list[T
         if not isinstance(conv, Conv):
             continue
         table = Table(index, (conv,), plain_edges(branch))
-        may_share = table.edges == "full" or (table.edges == "none" and with_end_row)
+        may_share = table.edges == "full" or (table.edges == "none" and precision == "float32")
         if may_share and tables and (tables[0].first_branch, tables[0].edges) == (index + 1, table.edges):
             shared = table._replace(convs=(conv, *tables[0].convs))
             if _row_size(shared) <= _MOST_GROWTH_FROM_SHARING * sum(c.kernel_size * c.filters for c in shared.convs):
@@ -50,8 +52,8 @@ def only_looks_up(architecture: Architecture) -> bool:
     return looked_up == sum(isinstance(step.layer, Conv) for step in steps)
 
 
-def table_bytes(tables: list[Table], vocabulary_size: int) -> int:
-    return 4 * vocabulary_size * sum(map(_row_size, tables))
+def table_bytes(tables: list[Table], vocabulary_size: int, precision: Precision = "float32") -> int:
+    return (4 if precision == "float32" else 1) * vocabulary_size * sum(map(_row_size, tables))
 
 
 def _row_size(table: Table) -> int:

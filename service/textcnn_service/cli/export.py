@@ -19,13 +19,13 @@ from textcnn_service.cli.summaries import quantization
 @options.overwrite
 @options.graph
 @click.option(
-    "--weights/--no-weights", default=True, help="Without them a model is half the size, but cannot explain or export."
+    "--weights/--no-weights", default=True, help="Without them a model is smaller, but cannot explain or export."
 )
 @click.option(
     "--precision",
     type=click.Choice(["float32", "int8"]),
     default="float32",
-    help="int8 tables are faster and a quarter of the size, and change a few labels.",
+    help="int8 is faster and takes less memory, but its file is larger and a few labels change.",
 )
 @click.option("--data", type=options.PATH, help="For int8: a file of texts, on which 99% of labels must not change.")
 @options.unlabelled_layout
@@ -52,5 +52,5 @@ def export(
     from textcnn_export.bundling import read_model, write_bundle
 
     result = write_bundle(read_model(bundle), destination, graph, weights, texts)
-    exactness = f"{result.graph} graph, within {result.largest_difference:.0e} of PyTorch"
+    exactness = f"{result.graph} graph in float32, within {result.largest_difference:.0e} of PyTorch"
     click.echo(f"Wrote {out}: {quantization(result.quantization) if result.quantization else exactness}")
