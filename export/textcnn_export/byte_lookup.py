@@ -1,25 +1,26 @@
 """Lookups from tables of bytes, which are a quarter of the memory to hold and to fetch."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 
-from textcnn_export.lookup import Lookup, onnx_op
+from textcnn_export.ring import Ring
 from textcnn_model.architecture.tables import Table
 from textcnn_model.config import Sums
 
 _LEVELS = 255
 WIDEST_KERNEL = 2**15 // _LEVELS
-_TO_THE_END = 2**62
 
 
-class ByteLookup(Lookup):
+class ByteLookup(Ring):
     """Each filter has one scale, so that a window's bytes can simply be added.
 
     For `int8` sums it is so coarse that no window can pass 255. For `int16` sums, each offset can use all 255.
     """
 
     def __init__(self, embedding: nn.Parameter, table: Table, projection: Tensor, sums: Sums) -> None:
-        super().__init__(embedding, table)
+        super().__init__(table, projection.shape[2], zero=len(embedding) - 2, end=None)
         exact = torch.einsum("ve,ekf->vkf", embedding.detach()[:-1], projection)  # No byte could stand for the end row.
         bias = exact[-1].clone()
         exact -= bias  # Now the zero row, which pads every text, is rounded without error.
@@ -29,24 +30,18 @@ class ByteLookup(Lookup):
         scale = scale.clamp(min=1e-30)
         levels = exact.div_(scale).round_()
         lowest = levels.amin(dim=0)
-        self.rows = nn.Buffer(levels.sub_(lowest).to(torch.uint8).flatten(1))  # [vocabulary, kernel * filters]
+        self.levels = nn.Buffer(levels.sub_(lowest).to(torch.uint8).flatten(1))
         self._scale, self._shift = scale, (lowest * scale + bias).sum(dim=0)
         self._sum_type = torch.uint8 if sums == "int8" else torch.int16
 
     def rescaling(self) -> list[nn.Module]:
         return [_Rescale(self._scale, self._shift)]
 
-    def forward(self, token_ids: Tensor) -> Tensor:
-        padded, filters = self.padded(token_ids), len(self._scale)
-        # Each token's rows are fetched in one piece, and cut up once they are in the cache.
-        rows = onnx_op("Gather", self.rows, padded, shape=(*padded.shape, self.rows.shape[1]), dtype=torch.uint8)
-        total = None
-        for offset, places in enumerate(self.offsets()):
-            starts, ends = [places.start, offset * filters], [places.stop or _TO_THE_END, (offset + 1) * filters]
-            bounds = map(torch.tensor, (starts, ends, [1, 2], [places.step, 1]))
-            part = onnx_op("Slice", rows, *bounds, shape=(*padded[:, places].shape, filters), dtype=torch.uint8)
-            total = part.to(self._sum_type) if total is None else total + part.to(self._sum_type)
-        assert total is not None
+    def rows(self) -> Tensor:
+        return self.levels
+
+    def add_up(self, laps: Tensor) -> Tensor:
+        total = reduce(torch.add, [each.to(self._sum_type) for each in torch.split(laps, 1, dim=1)])
         return total.float()  # onnxruntime finds the maximum of floats faster than that of bytes.
 
 

@@ -11,7 +11,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
 from textcnn_export.byte_lookup import WIDEST_KERNEL, ByteLookup
-from textcnn_export.lookup import FloatLookup, end_id, reshape_tables_in_place, with_lookups
+from textcnn_export.lookup import FloatLookup, end_id, with_lookups
 from textcnn_model.architecture.front import front_of, simplified
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.tables import MAX_TABLE_BYTES, Table, plan_tables, table_bytes
@@ -104,5 +104,4 @@ def _export(module: nn.Module, padding: Padding) -> bytes:
             verbose=False,
         )
     assert program is not None
-    reshape_tables_in_place(program.model.graph)
     return serialize(program.model)

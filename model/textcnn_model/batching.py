@@ -25,7 +25,7 @@ MOST_TOKENS_IN_A_SMALL_CALL = 2048
 class CallSize(NamedTuple):
     tokens: int  # The most, unless one text has more.
     pads: int  # As many as cost what starting another call does.
-    margin: int = 0  # What the graph itself adds to each text.
+    margin: int = 0  # The most that the graph itself adds to each text.
     few_shapes: bool = False  # Fill every call, and round its width up to a power of two.
 
 
@@ -35,7 +35,7 @@ _CONVOLUTIONS_ON_GPU = CallSize(tokens=2**14, pads=2**14, few_shapes=True)
 
 
 def _lookup_size(tables: list[Table], precision: Precision, on_gpu: bool) -> CallSize:
-    bytes_per_token, margin = table_bytes(tables, 1, precision), max(table.kernel_size for table in tables)
+    bytes_per_token, margin = table_bytes(tables, 1, precision), 2 * max(table.kernel_size for table in tables) - 1
     if on_gpu:
         return CallSize(min(_ROW_BYTES_ON_GPU // bytes_per_token, _MOST_TOKENS_ON_GPU), 2**14, margin)
     return CallSize(min(_ROW_BYTES // bytes_per_token, MOST_TOKENS_IN_A_SMALL_CALL), 112, margin)

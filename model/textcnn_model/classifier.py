@@ -92,12 +92,12 @@ class Classifier:
         """The first half of `predict`, in this thread, for callers that do their own batching."""
         started = perf_counter()
         token_ids, truncated = self._encoder.encode(texts)
+        empty = list(map(self._encoder.empty_length.__eq__, map(len, token_ids)))
         tokenized = perf_counter()
         if texts:
             probabilities = self._batching.run(self._session.run, token_ids)
         else:
             probabilities = np.empty((0, len(self.labels)), dtype=np.float32)
-        empty = list(map(self._encoder.empty_length.__eq__, map(len, token_ids)))
         return Scored(
             texts, token_ids, truncated, empty, probabilities, tokenized - started, perf_counter() - tokenized
         )

@@ -11,8 +11,9 @@ from textcnn_model import Classifier
 from textcnn_model.architecture.layers import Architecture, kim_layers
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.tables import plan_tables, table_bytes
-from textcnn_model.bundle import Bundle, Destination
+from textcnn_model.bundle import GRAPH_FILE, Bundle, Destination
 from textcnn_model.errors import ExportError
+from textcnn_model.session import Session
 from textcnn_model.training.network import TextCNN
 
 
@@ -39,6 +40,12 @@ def test_lookups_match_pytorch_however_the_kernels_share_tables(kernels):
     exported = graph.export_graph(network, Padding(), "lookup")
     assert exported.graph == "lookup"
     assert check_parity(network, Padding(), exported) <= 1e-5
+
+
+def test_more_padding_changes_not_even_the_rounding(bundle, classifier):
+    run = Session(Bundle.open(bundle).read(GRAPH_FILE)).run
+    for token_ids in classifier.score(TICKETS.read_text().splitlines()[:20]).token_ids:
+        assert len({run(np.pad(token_ids, (0, pads))[None]).tobytes() for pads in range(12)}) == 1
 
 
 def test_the_file_holds_the_embedding_and_not_the_tables():

@@ -1,0 +1,80 @@
+"""Fetch each token's rows in one piece, in an order that leaves each window's rows ready to be added up.
+
+A token has k rows, one for each window that it is in, last offset first. Take a text as a ring of n tokens, where n is
+one short of a multiple of k, and fetch every kth token, round and round. Cut the k * n rows into k laps of n. Token t's
+row j then lies at place t + j of some lap, so the laps add up to the score of the window that ends at each place.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.onnx.ops import symbolic
+
+from textcnn_model.architecture.tables import Table
+from textcnn_model.training.network import pad_time
+
+
+class Ring(nn.Module, ABC):
+    """Token ids [batch, time] to the scores [batch, windows, filters] of the convolutions that share a table."""
+
+    def __init__(self, table: Table, filters: int, zero: int, end: int | None) -> None:
+        super().__init__()
+        self._kernel, self._filters, self._conv = table.kernel_size, filters, table.convs[0]
+        self._step = self._kernel * self._conv.dilation
+        # Where only a maximum follows, a gap can make the windows that wrap around harmless, and all can be kept.
+        self._gap, self._filler, self._zero = 0, zero, zero
+        if table.edges == "full":  # One window of zeros is as good as many.
+            self._gap = self._kernel
+        elif table.edges == "none" and end is not None:
+            self._gap, self._filler = 1, end
+        self.pads = nn.Buffer(torch.tensor([[0, 0, 0, self._fillers_after(length)] for length in range(self._step)]))
+
+    @abstractmethod
+    def rows(self) -> Tensor:
+        """[vocabulary, kernel * filters]"""
+
+    @abstractmethod
+    def add_up(self, laps: Tensor) -> Tensor:
+        """[batch, kernel, values] to floats [batch, 1, values]."""
+
+    def rescaling(self) -> list[nn.Module]:
+        """What is still to be done to each score. It keeps their order, so it can wait until after a maximum."""
+        return []
+
+    def forward(self, token_ids: Tensor) -> Tensor:
+        conv, kernel, filters = self._conv, self._kernel, self._filters
+        text = token_ids if self._gap else pad_time(token_ids, *conv.margins, conv.padding_mode, self._zero)
+        ring, table = self._closed(text), self.rows()
+        batch, size = ring.shape
+        order = _op("Tile", ring, torch.tensor([1, self._step]), shape=(batch, self._step * size))[:, :: self._step]
+        rows = _op("Gather", table, order, shape=(batch, size, kernel * filters))
+        laps = _reshaped(rows, (0, kernel, -1), (batch, kernel, size * filters))
+        scores = _reshaped(self.add_up(laps), (0, -1, filters), (batch, size, filters))
+        if self._gap:
+            return scores
+        ends = torch.arange(conv.window - 1, text.shape[1], conv.stride)
+        # With dilation d, the window that ends at token t is at place t / d, counting around the ring.
+        places = ends * ((size + 1) // conv.dilation)
+        return scores.index_select(1, _op("Mod", places, torch.full([], size), shape=places.shape))
+
+    def _fillers_after(self, length: int) -> int:
+        """Other sizes would do, but with these a window's sum is rounded alike however far its text is padded."""
+        return self._gap + self._step - 1 - (length + self._gap) % self._step
+
+    def _closed(self, text: Tensor) -> Tensor:
+        batch, length = text.shape
+        measured = symbolic("Shape", [text], {"start": 1}, dtype=torch.int64, shape=[1])
+        pads = _op("GatherND", self.pads, _op("Mod", measured, torch.tensor([self._step]), shape=[1]), shape=[4])
+        return _op("Pad", text, pads, torch.tensor(self._filler), shape=(batch, length + self._fillers_after(length)))
+
+
+def _op(name: str, first: Tensor, *more: Tensor, shape: Sequence[int]) -> Tensor:
+    """Exactly one ONNX operator. torch's own would export as several, and each costs 2% on a single text."""
+    return symbolic(name, (first, *more), dtype=first.dtype, shape=shape)
+
+
+def _reshaped(values: Tensor, pattern: Sequence[int], shape: Sequence[int]) -> Tensor:
+    """In `pattern`, 0 keeps a size and -1 takes the rest, so the graph need not work the shape out."""
+    return _op("Reshape", values, torch.tensor(pattern), shape=shape)
