@@ -11,8 +11,5 @@ def vocabulary_size_of(bundle: Bundle) -> int:
 
 def memory_to_serve(bundle: Bundle) -> Memory:
     config = bundle.config
-    builds_tables = config.graph == "lookup" and not config.quantization
-    copies = 1 if config.format_version >= 3 else 2  # Those graphs have onnxruntime copy their tables.
-    return memory_for(
-        len(bundle.read(GRAPH_FILE)), vocabulary_size_of(bundle), config.architecture if builds_tables else None, copies
-    )
+    tables_for = config.architecture if config.graph == "lookup" and not config.quantization else None
+    return memory_for(len(bundle.read(GRAPH_FILE)), vocabulary_size_of(bundle), tables_for, config.format_version < 3)

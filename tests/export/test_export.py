@@ -32,10 +32,11 @@ def test_the_default_graph_has_no_convolution_and_agrees_with_the_one_that_does(
     np.testing.assert_allclose(conv.predict_proba(texts), classifier.predict_proba(texts), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("kernels", [(1,), (3, 4, 5), (7, 1, 2, 2)])
-def test_lookups_match_pytorch_however_the_kernels_share_tables(kernels):
+@pytest.mark.parametrize(("kernels", "filters", "tables"), [((1,), 3, 1), ((3, 4, 5), 100, 2), ((7, 1, 2, 2), 3, 1)])
+def test_lookups_match_pytorch_however_the_kernels_share_tables(kernels, filters, tables):
     torch.manual_seed(0)
-    network = TextCNN(40, Architecture(16, kim_layers(kernels, 3)), classes=3).eval()
+    network = TextCNN(40, Architecture(16, kim_layers(kernels, filters)), classes=3).eval()
+    assert len(plan_tables(network.architecture)) == tables
     network.embedding.weight.detach()[0] = 0
     exported = graph.export_graph(network, Padding(), "lookup")
     assert exported.graph == "lookup"

@@ -1,5 +1,6 @@
 """How many parameters a network has, and about how much memory one process needs to serve it."""
 
+from math import inf
 from typing import NamedTuple
 
 from textcnn_model.architecture.layers import Architecture
@@ -29,14 +30,14 @@ def uses_tables(architecture: Architecture, vocabulary_size: int) -> bool:
 
 
 def memory_for(
-    graph_bytes: int, vocabulary_size: int, with_tables_for: Architecture | None, table_copies: int = 1
+    graph_bytes: int, vocabulary_size: int, with_tables_for: Architecture | None, before_format_3: bool = False
 ) -> Memory:
     """onnxruntime holds several copies of the file while it loads."""
     tokenizer = _BYTES_PER_TOKEN * vocabulary_size
     if with_tables_for is None:
         return Memory(tokenizer + graph_bytes, tokenizer + 3 * graph_bytes)
-    tables = table_bytes(plan_tables(with_tables_for), vocabulary_size)
+    # Earlier graphs share their tables more widely, and have onnxruntime copy them.
+    plan = plan_tables(with_tables_for, most_zeros=inf) if before_format_3 else plan_tables(with_tables_for)
+    tables, copies = table_bytes(plan, vocabulary_size), 2 if before_format_3 else 1
     embedding = 4 * vocabulary_size * with_tables_for.embedding_dim
-    return Memory(
-        tokenizer + tables + max(graph_bytes - embedding, 0), tokenizer + table_copies * tables + 3 * graph_bytes
-    )
+    return Memory(tokenizer + tables + max(graph_bytes - embedding, 0), tokenizer + copies * tables + 3 * graph_bytes)

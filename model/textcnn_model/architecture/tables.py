@@ -8,9 +8,10 @@ from textcnn_model.architecture.shapes import shortest_input, trace
 
 Precision = Literal["float32", "int8"]
 
+_BYTES = {"float32": 4, "int8": 1}
 MAX_TABLE_BYTES = 512 * 2**20
 # Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
-_MOST_GROWTH_FROM_SHARING = 1.65
+_MOST_ZERO_BYTES_A_TOKEN = 1024
 # Fetching a sum costs about as much as working it out from this many channels, in groups or not.
 _LEAST_CHANNELS = 16
 
@@ -25,7 +26,9 @@ class Table(NamedTuple):
         return max(conv.kernel_size for conv in self.convs)
 
 
-def plan_tables(architecture: Architecture, precision: Precision = "float32") -> list[Table]:
+def plan_tables(
+    architecture: Architecture, precision: Precision = "float32", most_zeros: float = _MOST_ZERO_BYTES_A_TOKEN
+) -> list[Table]:
     """Kernels with no padding can share a table only if it has an end row, and no byte could stand for one."""
     tables: list[Table] = []
     if architecture.embedding_dim < _LEAST_CHANNELS:
@@ -38,7 +41,8 @@ def plan_tables(architecture: Architecture, precision: Precision = "float32") ->
         may_share = table.edges == "full" or (table.edges == "none" and precision == "float32")
         if may_share and tables and (tables[0].first_branch, tables[0].edges) == (index + 1, table.edges):
             shared = table._replace(convs=(conv, *tables[0].convs))
-            if _row_size(shared) <= _MOST_GROWTH_FROM_SHARING * sum(c.kernel_size * c.filters for c in shared.convs):
+            zeros = sum((shared.kernel_size - each.kernel_size) * each.filters for each in shared.convs)
+            if zeros * _BYTES[precision] <= most_zeros:
                 tables[0] = shared
                 continue
         tables.insert(0, table)
@@ -53,7 +57,7 @@ def only_looks_up(architecture: Architecture) -> bool:
 
 
 def table_bytes(tables: list[Table], vocabulary_size: int, precision: Precision = "float32") -> int:
-    return (4 if precision == "float32" else 1) * vocabulary_size * sum(map(_row_size, tables))
+    return _BYTES[precision] * vocabulary_size * sum(map(_row_size, tables))
 
 
 def _row_size(table: Table) -> int:
