@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -50,16 +51,22 @@ class Figures(NamedTuple):
 
 
 def start_all(workload: Workload, stack: ExitStack) -> dict[str, Server]:
+    """Each with its median time to start."""
     starters: dict[str, Callable[[], AbstractContextManager[Server]]] = {
         _OURS: partial(serve, workload.lookup),
         _INT8: partial(serve, workload.int8),
         **{name: partial(serving, peer.command(workload.conv), peer.protocol) for name, peer in PEERS.items()},
         _MOSEC_ON_LOOKUPS: partial(serving, PEERS["mosec"].command(workload.lookup)),
     }
-    for start in starters.values():  # Once before it is timed, so that its files are cached.
-        with start():
-            pass
-    return {name: stack.enter_context(start()) for name, start in starters.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in starters}
+    for _ in range(ROUNDS):
+        for name, start in starters.items():
+            with start() as server:
+                seconds[name].append(server.seconds_to_first_prediction)
+    return {
+        name: replace(stack.enter_context(start()), seconds_to_first_prediction=median(seconds[name]))
+        for name, start in starters.items()
+    }
 
 
 def measure(servers: Mapping[str, Server], texts: list[str], folder: Path, seconds: int) -> dict[str, Figures]:

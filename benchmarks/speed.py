@@ -18,7 +18,7 @@ from benchmarks.datasets import tasks_of
 from benchmarks.workload import Workload, build_workload
 from textcnn_model import Classifier
 
-ROUNDS = 5
+ROUNDS = 9
 
 
 def row(measure: str, ours: float, baseline: float, target: str = "") -> str:

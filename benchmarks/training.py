@@ -64,7 +64,7 @@ def main(data: Path) -> None:
         workload = build_workload(source, folder)
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         models = [Classifier.load(each, "cpu") for each in (folder / str(_SIZES[0]), workload.lookup)]
-        click.echo("\n| | Default network | Reference network | Ratio | Target |\n|---|--:|--:|--:|--:|")
+        click.echo("\n| | Default network | The workload | Ratio | Target |\n|---|--:|--:|--:|--:|")
         for name, per_call in (("all texts in one call", len(workload.texts)), ("one text a call", 1)):
             rates = [
                 [texts_per_second(each.predict_proba, workload.texts, per_call) for each in models]

@@ -21,7 +21,7 @@ from open_inference.grpc.service import GRPCInferenceServiceStub
 
 from tests.deploy.pods import CHART, by_kind, pod_of, probe, process_for, render, running
 from tests.support import NEXT_WEEK, ROOT, answers, background, free_port, steady_load, wait_until
-from textcnn_model.architecture.footprint import memory_for, parameter_count
+from textcnn_model.architecture.footprint import count_parameters, memory_for
 from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.server.processes.sizing import workers_that_fit
@@ -57,7 +57,7 @@ def test_with_keys_the_probes_and_helms_test_pass_and_a_drain_fits_the_grace_per
 
 def test_the_default_memory_has_room_to_reload_a_model_of_the_default_size():
     architecture = Recipe().design.architecture(DEFAULT_EMBEDDING_DIM)
-    graph_bytes = 4 * parameter_count(architecture, Recipe.vocabulary_size, 100)
+    graph_bytes = 4 * sum(count_parameters(architecture, Recipe.vocabulary_size, 100))
     limit = int(pod_of({})["containers"][0]["resources"]["limits"]["memory"].removesuffix("Mi")) * 2**20
     assert workers_that_fit([memory_for(graph_bytes, Recipe.vocabulary_size, architecture)], 2 * limit) >= 2
 

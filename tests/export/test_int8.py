@@ -58,6 +58,10 @@ def test_it_needs_texts_and_tables(bundle, tmp_path, options, cause):
     assert cause in export(bundle, tmp_path / "out", *options).stderr
 
 
+def test_options_for_a_data_file_are_not_ignored_without_one(bundle, tmp_path):
+    assert "describe --data" in invoke("export", bundle, "--out", tmp_path / "out", "--text-column", "body").stderr
+
+
 def test_too_few_texts_prove_nothing(bundle, tmp_path):
     (tmp_path / "texts.txt").write_text("\n".join(TEXTS[:20] * 10))
     assert "--data has 20" in export(bundle, tmp_path / "out", "--data", tmp_path / "texts.txt").stderr

@@ -172,6 +172,14 @@ def test_schemathesis_finds_no_fault(server, tmp_path):
     assert result.returncode == 0, result.stdout
 
 
+def test_a_deep_pipeline_of_offers_of_http_2_is_answered_up_to_the_limit(server):
+    with server.connect() as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n" * 1100)
+        replies = b"".join(iter(lambda: connection.recv(2**16), b"")).split(b"HTTP/1.1 200")
+    assert len(replies) > 256
+    assert b"connection: close" in replies[-1]
+
+
 def test_pipelined_requests_are_answered_in_order_even_if_they_offer_http_2(server):
     offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
     with server.connect() as connection:

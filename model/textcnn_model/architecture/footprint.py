@@ -19,10 +19,16 @@ class Memory(NamedTuple):
     loading: int  # The peak.
 
 
-def parameter_count(architecture: Architecture, vocabulary_size: int, classes: int) -> int:
+class Parameters(NamedTuple):
+    embedding: int
+    layers: int
+    output: int
+
+
+def count_parameters(architecture: Architecture, vocabulary_size: int, classes: int) -> Parameters:
     steps = trace(architecture, architecture.length or shortest_input(architecture))
     embedding = 0 if architecture.one_hot else vocabulary_size * architecture.embedding_dim
-    return embedding + sum(step.parameters for step in steps) + classes * (steps[-1].output.channels + 1)
+    return Parameters(embedding, sum(step.parameters for step in steps), classes * (steps[-1].output.channels + 1))
 
 
 def uses_tables(architecture: Architecture, vocabulary_size: int) -> bool:

@@ -42,6 +42,8 @@ def export(
     """Export a trained model again: in int8, with another graph, or without its PyTorch weights."""
     if (precision == "int8") != (data is not None):
         raise click.UsageError("--precision int8 and --data go together: it is checked on those texts")
+    if data is None and layout != Layout():
+        raise click.UsageError("--text-column, --sheet, --header and --encoding describe --data, which is for int8")
     if precision == "int8" and graph == "conv":
         raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
     options.require_train_extra()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory, memory_for, parameter_count, uses_tables
+from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory, count_parameters, memory_for, uses_tables
 from textcnn_model.architecture.layers import Architecture, Flatten
 from textcnn_model.architecture.network_file import read_network_file
 from textcnn_model.architecture.padding import Padding, padding_for_training
@@ -42,7 +42,7 @@ def _of_network(architecture: Architecture, tokens: int | None, vocabulary_size:
     if architecture.one_hot:
         vocabulary_size = architecture.embedding_dim + 2
     lookups = uses_tables(architecture, vocabulary_size)
-    graph_bytes = 4 * parameter_count(architecture, vocabulary_size, classes)
+    graph_bytes = 4 * sum(count_parameters(architecture, vocabulary_size, classes))
     yield from _layers(architecture, tokens, vocabulary_size, classes)
     yield _padding(padding_for_training(architecture))
     memory = memory_for(graph_bytes, vocabulary_size, architecture if lookups else None)
@@ -101,23 +101,18 @@ def _layers(architecture: Architecture, tokens: int | None, vocabulary_size: int
     if tokens != architecture.length and any(isinstance(step.layer, Flatten) for step in steps):
         raise click.UsageError(f"this network flattens, so it reads exactly {architecture.length} tokens")
     kind = "one-hot" if architecture.one_hot else "embedding"
-    embedding = 0 if architecture.one_hot else vocabulary_size * architecture.embedding_dim
+    counts = count_parameters(architecture, vocabulary_size, classes)
     rows = [
-        ("", f"{kind} of {vocabulary_size:,} tokens", Shape(architecture.embedding_dim, tokens), embedding),
+        ("", f"{kind} of {vocabulary_size:,} tokens", Shape(architecture.embedding_dim, tokens), counts.embedding),
         *((".".join(map(str, step.place)), str(step.layer), step.output, step.parameters) for step in steps),
-        (
-            "",
-            f"dense, {'sigmoid' if architecture.multi_label else 'softmax'}",
-            Shape(classes),
-            classes * (steps[-1].output.channels + 1),
-        ),
+        ("", f"dense, {'sigmoid' if architecture.multi_label else 'softmax'}", Shape(classes), counts.output),
     ]
     width = max(len(layer) for _, layer, _, _ in rows)
     yield f"{'Layer':<{width + 8}} {'Output':>14} {'Parameters':>12}"
     for place, layer, shape, parameters in rows:
         yield f"{place:<7} {layer:<{width}} {shape!s:>14} {f'{parameters:,}' if parameters else '':>12}".rstrip()
     yield ""
-    yield _field("Parameters", f"{parameter_count(architecture, vocabulary_size, classes):,}")
+    yield _field("Parameters", f"{sum(counts):,}")
     yield _field("Shortest input", f"{shortest:,} token{'s' * (shortest > 1)}")
 
 

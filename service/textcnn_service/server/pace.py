@@ -40,15 +40,18 @@ class Pace:
         self.work_per_batch = min(int(_SECONDS_PER_BATCH * self._work / self._seconds), _MOST_WORK_PER_BATCH)
 
     def is_brief(self, texts: list[str], work: int, explain: bool) -> bool:
-        scale = _COST_OF_EXPLAINING if explain else 1
-        return len(texts) == 1 or scale * work <= _BATCHES_IN_A_BRIEF_JOB * self.work_per_batch
+        return len(texts) == 1 or _scale(explain) * work <= _BATCHES_IN_A_BRIEF_JOB * self.work_per_batch
 
     def slices(self, texts: list[str], top_k: int | None, explain: bool) -> Iterator[list[str]]:
         """Runs of about a batch each."""
         start, work = 0, 0
-        per_text, scale = self.work_of([""], top_k), _COST_OF_EXPLAINING if explain else 1
+        per_text, scale = self.work_of([""], top_k), _scale(explain)
         for end, text in enumerate(texts, start=1):
             work += scale * (len(text) + per_text)
             if work >= self.work_per_batch or end == len(texts):
                 yield texts[start:end]
                 start, work = end, 0
+
+
+def _scale(explain: bool) -> int:
+    return _COST_OF_EXPLAINING if explain else 1

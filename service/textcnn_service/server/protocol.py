@@ -152,16 +152,15 @@ class Connection(HttpToolsProtocol):
         self._wake()
 
     def data_received(self, data: bytes) -> None:
-        if self._deaf:
-            return
-        self._header_bytes += len(data)  # Unless the parser gets any further.
-        try:
-            self.parser.feed_data(data)
-        except httptools.HttpParserUpgrade as upgrade:
-            self._decline_upgrade(rest=data[upgrade.args[0] :])
-        except httptools.HttpParserError:
-            self._give_up(MalformedRequestError("the request is not valid HTTP"))
-        else:
+        while data and not self._deaf:
+            self._header_bytes += len(data)  # Unless the parser gets any further.
+            try:
+                self.parser.feed_data(data)
+                data = b""
+            except httptools.HttpParserUpgrade as upgrade:
+                data = self._without_upgrade() + data[upgrade.args[0] :]
+            except httptools.HttpParserError:
+                self._give_up(MalformedRequestError("the request is not valid HTTP"))
             if self._header_bytes > MAX_HEAD_BYTES:
                 self._give_up(HeadTooLargeError(f"headers are limited to {MAX_HEAD_BYTES:,} bytes"))
             elif len(self._unanswered) > _DEEPEST_PIPELINE:
@@ -216,15 +215,14 @@ class Connection(HttpToolsProtocol):
             if not woken.cancelled():
                 woken.set_result(None)
 
-    def _decline_upgrade(self, rest: bytes) -> None:
+    def _without_upgrade(self) -> bytes:
         """Java's client offers HTTP/2 with every request, and the parser then skips its body. So read it afresh."""
         headers = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
         if len(headers) == len(self.headers):
             self._give_up(MalformedRequestError("this server is not a proxy"))
-            return
         start = b"%s %s HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
         self.parser, self._header_bytes = httptools.HttpRequestParser(self), 0
-        self.data_received(b"".join([start, *headers, b"\r\n", rest]))
+        return b"".join([start, *headers, b"\r\n"])
 
     def _give_up(self, failure: Exception) -> None:
         """Read no more. The application tells the caller why, once it has answered the requests before."""
