@@ -48,16 +48,16 @@ class Ring(nn.Module, ABC):
         text = token_ids if self._gap else pad_time(token_ids, *conv.margins, conv.padding_mode, self._zero)
         ring, table = self._closed(text), self.rows()
         batch, size = ring.shape
-        order = _op("Tile", ring, torch.tensor([1, self._step]), shape=(batch, self._step * size))[:, :: self._step]
+        if conv.dilation > 1:  # Among every dth token, a window's are next to each other.
+            ring = _around(ring, torch.arange(size) * conv.dilation)
+        order = _op("Tile", ring, torch.tensor([1, kernel]), shape=(batch, kernel * size))[:, ::kernel]
         rows = _op("Gather", table, order, shape=(batch, size, kernel * filters))
         laps = _reshaped(rows, (0, kernel, -1), (batch, kernel, size * filters))
         scores = _reshaped(self.add_up(laps), (0, -1, filters), (batch, size, filters))
         if self._gap:
             return scores
         ends = torch.arange(conv.window - 1, text.shape[1], conv.stride)
-        # With dilation d, the window that ends at token t is at place t / d, counting around the ring.
-        places = ends * ((size + 1) // conv.dilation)
-        return scores.index_select(1, _op("Mod", places, torch.full([], size), shape=places.shape))
+        return _around(scores, ends * ((size + 1) // conv.dilation))  # Around the ring, this divides by the dilation.
 
     def _fillers_after(self, length: int) -> int:
         """Other sizes would do, but with these a window's sum is rounded alike however far its text is padded."""
@@ -68,6 +68,10 @@ class Ring(nn.Module, ABC):
         measured = symbolic("Shape", [text], {"start": 1}, dtype=torch.int64, shape=[1])
         pads = _op("GatherND", self.pads, _op("Mod", measured, torch.tensor([self._step]), shape=[1]), shape=[4])
         return _op("Pad", text, pads, torch.tensor(self._filler), shape=(batch, length + self._fillers_after(length)))
+
+
+def _around(ring: Tensor, places: Tensor) -> Tensor:
+    return ring.index_select(1, _op("Mod", places, torch.full([], ring.shape[1]), shape=places.shape))
 
 
 def _op(name: str, first: Tensor, *more: Tensor, shape: Sequence[int]) -> Tensor:

@@ -35,7 +35,7 @@ _CONVOLUTIONS_ON_GPU = CallSize(tokens=2**14, pads=2**14, few_shapes=True)
 
 
 def _lookup_size(tables: list[Table], precision: Precision, on_gpu: bool) -> CallSize:
-    bytes_per_token, margin = table_bytes(tables, 1, precision), 2 * max(table.kernel_size for table in tables) - 1
+    bytes_per_token, margin = table_bytes(tables, 1, precision), max(table.most_padding for table in tables)
     if on_gpu:
         return CallSize(min(_ROW_BYTES_ON_GPU // bytes_per_token, _MOST_TOKENS_ON_GPU), 2**14, margin)
     return CallSize(min(_ROW_BYTES // bytes_per_token, MOST_TOKENS_IN_A_SMALL_CALL), 112, margin)

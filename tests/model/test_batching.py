@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from textcnn_model.architecture import layers
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.batching import Batching, CallSize
 from textcnn_model.bundle import GRAPH_FILE, Bundle
@@ -40,6 +41,13 @@ def test_with_few_shapes_every_usual_call_has_that_of_the_warm_up(lengths, paddi
     batching.warm_up(summing(warmed))
     batching.run(summing(served), [np.ones(length, np.int64) for length in lengths])
     assert set(served) == set(warmed)
+
+
+def test_a_call_leaves_room_for_what_a_dilated_convolution_adds(classifier):
+    stack = (layers.Conv(32, 3, padding="same", dilation=256), layers.MeanOverTime())
+    config, shapes = msgspec.structs.replace(classifier.config, architecture=layers.Architecture(16, stack)), []
+    Batching.of(config).warm_up(summing(shapes))
+    assert shapes == [(1, 1)]
 
 
 @pytest.mark.parametrize("graph", ["lookup", "conv"])

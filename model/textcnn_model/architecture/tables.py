@@ -25,6 +25,12 @@ class Table(NamedTuple):
     def kernel_size(self) -> int:
         return max(conv.kernel_size for conv in self.convs)
 
+    @property
+    def most_padding(self) -> int:
+        """How many tokens its graph may add to a text: the convolution's own, and those that close the ring."""
+        conv = self.convs[0]
+        return (self.kernel_size if self.edges else sum(conv.margins)) + self.kernel_size * conv.dilation - 1
+
 
 def plan_tables(
     architecture: Architecture, precision: Precision = "float32", most_zeros: float = _MOST_ZERO_BYTES_A_TOKEN
