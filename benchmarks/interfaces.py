@@ -128,7 +128,7 @@ async def grpc_rate(port: int, requests: list[bytes], seconds: int) -> float:
         return done / (perf_counter() - started)
 
 
-def adapters_in_bulk(case: Case, folder: Path, seconds: int = 2) -> str:
+def adapters_in_bulk(case: Case, folder: Path, seconds: int = 1) -> str:
     """Each one's rate at 64 texts a request, against that of `/predict` in the same round."""
     grpc_port, requests = free_port(), list(map(rpc_request, posts.in_runs(case.texts, 64)))
     files = [posts.write_posts(folder / each.__name__, case.texts, 64, each) for each in _PROTOCOLS.values()]
