@@ -122,7 +122,8 @@ class Batching:
     def _matrix(self, token_ids: Sequence[TokenIds], width: int) -> TokenIds:
         if len(token_ids) > 1 and set(map(len, token_ids)) == {width}:
             return np.concatenate(token_ids).reshape(-1, width)
-        matrix = np.full((len(token_ids), width), self.padding.pad_id, dtype=np.int64)
+        matrix = np.empty((len(token_ids), width), np.int64)
+        matrix.fill(self.padding.pad_id)  # `np.full` takes three times as long.
         if self.end_id is not None:
             matrix[:, self.padding.shortest :] = self.end_id
         if self.padding.side == "right":

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import repeat
 from time import perf_counter
 from typing import NamedTuple, Self, TypeVar
 
@@ -146,7 +147,7 @@ class Classifier:
         rounded = rounded_off(block.probabilities)
         winners = [labels[column] for column in block.probabilities.argmax(axis=1).tolist()]
         if top_k is None:
-            shown = [dict(zip(labels, row, strict=True)) for row in rounded.tolist()]
+            shown = list(map(dict, map(zip, repeat(labels), rounded.tolist())))
         elif top_k == 1:  # What batch scoring asks for, and it needs no sort.
             shown = [{label: value} for label, value in zip(winners, rounded.max(axis=1).tolist(), strict=True)]
         else:

@@ -5,11 +5,16 @@ import gc
 import platform
 
 
+def collect_rarely() -> None:
+    """Little here makes cycles, and looking for them takes a sixth of the time that imports do."""
+    gc.set_threshold(20_000)
+
+
 def settle() -> None:
     """Call once everything is loaded. Full collections over those objects would triple the 99th percentile."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000)
+    collect_rarely()
     return_free_memory()
 
 

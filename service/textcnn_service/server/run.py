@@ -16,6 +16,7 @@ from textcnn_model.bundle import Bundle
 from textcnn_model.errors import BundleError
 from textcnn_service.server.errors import StartError
 from textcnn_service.server.logs import configure_logs
+from textcnn_service.server.memory import collect_rarely
 from textcnn_service.server.metrics.ledger import private_ledger
 from textcnn_service.server.processes.listener import Listener
 from textcnn_service.server.processes.loop import run_loop
@@ -40,6 +41,7 @@ class Workers(Protocol):
 
 
 def run(settings: Settings) -> None:
+    collect_rarely()
     configure_logs(settings.log_format)
     bundles = [Bundle.open(folder) for folder in settings.models]
     [(name, count)] = Counter(bundle.name for bundle in bundles).most_common(1)
