@@ -123,7 +123,7 @@ class Batching:
         if len(token_ids) > 1 and set(map(len, token_ids)) == {width}:
             return np.concatenate(token_ids).reshape(-1, width)
         matrix = np.empty((len(token_ids), width), np.int64)
-        matrix.fill(self.padding.pad_id)  # `np.full` takes three times as long.
+        matrix.fill(self.padding.pad_id)  # `np.full` takes twice as long.
         if self.end_id is not None:
             matrix[:, self.padding.shortest :] = self.end_id
         if self.padding.side == "right":
