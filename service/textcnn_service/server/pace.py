@@ -7,12 +7,12 @@ from typing import Self
 from textcnn_model.batching import work_of
 from textcnn_model.classifier import Classifier
 
-_SECONDS_PER_BATCH = 0.015  # What the event loop can spare.
+_SECONDS_PER_BATCH = 0.03  # What the event loop can spare. Half as much costs a tenth of the rate in bulk.
 _TRIAL = ["a short text, of about the length that most of them have, to time the model on"] * 8
-_MOST_WORK_PER_BATCH = 64_000
+_MOST_WORK_PER_BATCH = 128_000
 _WORK_PER_PROBABILITY = 1
 _COST_OF_EXPLAINING = 50
-_BATCHES_IN_A_BRIEF_JOB = 4
+_BATCHES_IN_A_BRIEF_JOB = 2
 _MEMORY = 0.9
 
 
