@@ -36,7 +36,7 @@ def test_requests_that_arrive_together_share_a_batch(classifier):
     assert batches == 1
 
 
-@pytest.mark.parametrize("jobs", [[["refund"] * 10] * 300, [LARGE]], ids=["a backlog", "a large job"])
+@pytest.mark.parametrize("jobs", [[["refund"] * 10] * 600, [LARGE]], ids=["a backlog", "a large job"])
 def test_much_work_is_done_in_several_batches(classifier, jobs):
     replies, batches, _ = submit_together(classifier, jobs)
     assert list(map(len, replies)) == list(map(len, jobs))
