@@ -137,6 +137,7 @@ def test_a_second_job_and_an_input_that_grows_are_both_refused(bundle, big, tmp_
 
 
 def test_ctrl_c_does_not_wait_for_a_stalled_server(bundle, big, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it, as would its child.
     with serving(bundle) as server, paused_part_way(big, "--url", server.base_url, out=tmp_path / "out.csv") as process:
         server.process.send_signal(signal.SIGSTOP)
         try:
