@@ -60,7 +60,8 @@ class Classifier:
         self.provider = self._session.provider
         self.on_gpu = self.provider != CPU
         self._batching = Batching.of(bundle.config, self.on_gpu)
-        self._batching.warm_up(self._session.run)  # Or each larger call would take fresh memory.
+        if not self.on_gpu:  # There, starting did it.
+            self._batching.warm_up(self._session.run)  # Or each larger call would take fresh memory.
         classes = self.predict_proba(["warm up"]).shape[1]
         if not classes == len(self.labels) == len(set(self.labels)):
             raise damaged(bundle.folder / CONFIG_FILE, f"it should list {classes} different labels")

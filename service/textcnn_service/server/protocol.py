@@ -220,6 +220,7 @@ class Connection(HttpToolsProtocol):
         headers = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
         if len(headers) == len(self.headers):
             self._give_up(MalformedRequestError("this server is not a proxy"))
+            return b""
         start = b"%s %s HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
         self.parser, self._header_bytes = httptools.HttpRequestParser(self), 0
         return b"".join([start, *headers, b"\r\n"])
