@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -26,11 +27,28 @@ SMALL = ["--embeddings", "random", "--embedding-dim", "32", "--filters", "16", "
 ROUTER = [*SMALL, "--epochs=40", "--text-column=subject", "--text-column=body", "--label-column=team"]
 ROUTER += ["--target-accuracy=0.97"]
 USER_ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+# A child inherits its parent's peak, so a small process stands between the tests and the command.
+_MEASURE = """
+import pathlib, resource, subprocess, sys
+resource.setrlimit(resource.RLIMIT_DATA, (2**32, 2**32))
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+status = subprocess.call(sys.argv[2:])
+pathlib.Path(sys.argv[1]).write_text(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+sys.exit(status)
+"""
 
 
 def textcnn(*arguments, **options):
     """Run the command in a process of its own."""
     return subprocess.run([*TEXTCNN, *map(str, arguments)], capture_output=True, timeout=300, **options)
+
+
+def measured(*arguments, **options):
+    """Run the command, and also give its peak memory in MB. A runaway is ended at 4 GB or 60 s of CPU time."""
+    with tempfile.NamedTemporaryFile() as peak:
+        command = [sys.executable, "-c", _MEASURE, peak.name, *TEXTCNN, *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, timeout=300, **options)
+        return result, int(peak.read()) / 1024
 
 
 def run(*command, **options):

@@ -13,6 +13,7 @@ import msgspec
 from textcnn_model.config import FORMAT_VERSION, Config
 from textcnn_model.errors import BundleError
 from textcnn_model.migration import migrate_config
+from textcnn_model.paths import local_path
 from textcnn_model.swap import FolderSwap
 
 CONFIG_FILE = "config.json"
@@ -33,7 +34,7 @@ class Bundle:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
-        name = Path(os.path.normpath(Path(path).absolute())).name
+        name = Path(os.path.normpath(local_path(path).absolute())).name
         folder = FolderSwap(Path(path), FILE_NAMES).current()
         if not folder.is_dir():
             raise BundleError(f"no model folder at {path}; give the folder that `textcnn train --out` wrote")
@@ -69,7 +70,7 @@ class Destination:
     """Where a new bundle will go. Creating one checks the place, so do that before any long work."""
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        self.path = Path(path)
+        self.path = local_path(path)
         self._overwrite = overwrite
         self._swap = FolderSwap(self.path, FILE_NAMES)
         try:

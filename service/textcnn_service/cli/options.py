@@ -10,10 +10,20 @@ import click
 
 from textcnn_model.config import Device, Graph
 from textcnn_model.data.layout import Layout
+from textcnn_model.errors import InvalidInputError
+from textcnn_model.paths import local_path
 
 Command = Callable[..., None]
-PATH = click.Path(path_type=Path)
 POSITIVE = click.IntRange(min=1)
+
+
+class _LocalPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            local_path(value)
+        except InvalidInputError as error:
+            self.fail(str(error), param, ctx)
+        return super().convert(value, param, ctx)
 
 
 class _Rate(click.FloatRange):
@@ -24,6 +34,7 @@ class _Rate(click.FloatRange):
         return rate
 
 
+PATH, PATH_OR_DASH = _LocalPath(path_type=Path), _LocalPath(path_type=Path, allow_dash=True)
 RATE, POSITIVE_RATE = _Rate(0, 1), _Rate(0, 1, min_open=True)
 
 model = click.argument("model", type=PATH)

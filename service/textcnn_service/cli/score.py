@@ -24,7 +24,7 @@ _FOR_A_SERVER = ("retry_for", "mixed_versions")
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
+@click.argument("files", nargs=-1, required=True, type=options.PATH_OR_DASH)
 @click.option("--model", type=options.PATH, help="Score in this process, with this model folder.")
 @click.option("--url", help="Or score on a server, such as http://localhost:8000 or its /models/NAME.")
 @click.option("--out", type=options.PATH, required=True, help="A .csv, .tsv or .jsonl file, or those .gz, or .parquet.")
