@@ -10,7 +10,7 @@ import numpy as np
 
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 
 FOLDS = 10
 # Kim (2014), Table 2: CNN-non-static, the variant with the best mean.
@@ -36,7 +36,7 @@ def tasks_of(data: Path, name: str, folds: int) -> list[Task]:
 
     def read(split: str) -> list[Example]:
         file = folder / f"{split}.jsonl.gz"
-        return read_labelled(file, Layout()).examples if file.exists() else []
+        return read_labelled(file, ReadOptions()).examples if file.exists() else []
 
     if is_cross_validated(data, name):
         rows = read("all")

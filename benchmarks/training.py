@@ -18,7 +18,7 @@ from benchmarks.workload import build_workload
 from textcnn_model import Classifier
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 
 _SIZES = (10_000, 100_000)
 
@@ -57,7 +57,7 @@ def main(data: Path) -> None:
         folder = Path(scratch)
         click.echo("| Texts | Seconds | Peak memory (MB) |\n|--:|--:|--:|")
         for size in _SIZES:
-            write_spliced(read_labelled(source, Layout()).examples, size, folder / "texts.jsonl")
+            write_spliced(read_labelled(source, ReadOptions()).examples, size, folder / "texts.jsonl")
             seconds, megabytes = train(folder / "texts.jsonl", folder / str(size))
             click.echo(f"| {size:,} | {seconds:.0f} | {megabytes:,.0f} |")
 

@@ -15,7 +15,7 @@ from textcnn_model.architecture.layers import Architecture, kim_layers
 from textcnn_model.bundle import Destination
 from textcnn_model.config import Config, TextRules
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.model import Model
 from textcnn_model.training.network import TextCNN
 from textcnn_model.training.recipe import Recipe
@@ -33,7 +33,7 @@ class Workload:
 
 
 def read_texts(file: Path) -> list[str]:
-    texts = [example.text for example in read_labelled(file, Layout()).examples]
+    texts = [example.text for example in read_labelled(file, ReadOptions()).examples]
     random.Random(0).shuffle(texts)
     return texts
 

@@ -12,9 +12,9 @@ from torch.nn import functional
 
 from tests.support import TICKETS
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 
-KNOWN = [example.text for example in read_labelled(TICKETS, Layout()).examples]
+KNOWN = [example.text for example in read_labelled(TICKETS, ReadOptions()).examples]
 TEXTS = [
     *KNOWN[::6],
     "a",

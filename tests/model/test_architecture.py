@@ -8,7 +8,7 @@ from textcnn_model.architecture import layers as spec
 from textcnn_model.architecture.network_file import read_network_file
 from textcnn_model.architecture.shapes import shortest_input, trace
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.network import Conv, TextCNN
 
 NETWORKS = ROOT / "examples" / "networks"
@@ -119,7 +119,7 @@ def test_a_described_network_learns_and_serves_texts_of_any_length(content, opti
     (tmp_path / "net.toml").write_text(content, "utf-8-sig")
     result = invoke("train", TICKETS, "--out", tmp_path / "out", "--config", tmp_path / "net.toml", *options)
     assert "lookup graph" in result.stdout, result.output
-    classifier, examples = Classifier.load(tmp_path / "out"), read_labelled(TICKETS, Layout()).examples
+    classifier, examples = Classifier.load(tmp_path / "out"), read_labelled(TICKETS, ReadOptions()).examples
     texts = [*(example.text for example in examples), "", "a", "late " * 500]
     predictions = classifier.predict(texts)
     assert np.mean([each.label in example.labels for each, example in zip(predictions, examples, strict=False)]) > 0.8

@@ -9,7 +9,7 @@ import pytest
 
 from textcnn_model.data.formats import open_table
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import DataError
 
 CLEAN = [("good, really", "NA"), ("café", "007"), ("fine", "NA"), ("bad", "007")]
@@ -20,10 +20,11 @@ JSON_LINES = "".join(f'{{"text": "{text}", "label": "{label}"}}\n' for text, lab
 
 @pytest.fixture
 def read(tmp_path):
-    def read(name, content, **layout):
+    def read(name, content, **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return [
-            (example.text, *example.labels) for example in read_labelled(tmp_path / name, Layout(**layout)).examples
+            (example.text, *example.labels)
+            for example in read_labelled(tmp_path / name, ReadOptions(**options)).examples
         ]
 
     return read
@@ -143,7 +144,7 @@ def test_a_sheet_is_chosen_by_name(read):
 def test_plain_lines_are_texts_whatever_they_hold(tmp_path):
     lines = ['one, "two', "", "three; four"]
     (tmp_path / "a.txt").write_text("\n".join(lines))
-    with open_table(tmp_path / "a.txt", Layout()) as table:
+    with open_table(tmp_path / "a.txt", ReadOptions()) as table:
         assert (table.columns, [text for row in table.rows for text in row.cells]) == (["text"], lines)
 
 
@@ -158,18 +159,18 @@ def test_a_folder_is_read_by_class(tmp_path, files):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(content)
-    rows = [(example.text, *example.labels) for example in read_labelled(tmp_path, Layout()).examples]
+    rows = [(example.text, *example.labels) for example in read_labelled(tmp_path, ReadOptions()).examples]
     assert rows == [("bad", "007"), ("good", "NA"), ("fine", "NA")]
 
 
 def test_a_folder_of_splits_is_not_taken_for_classes(tmp_path):
     (tmp_path / "train" / "spam").mkdir(parents=True)
     with pytest.raises(DataError, match="train/spam is a folder"):
-        read_labelled(tmp_path, Layout())
+        read_labelled(tmp_path, ReadOptions())
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "layout"),
+    ("name", "content", "options"),
     [
         ("a.jsonl", '{"text": "x", "labels": ["a", "b"]}\n{"text": "y", "labels": ["b"]}', {}),
         ("a.parquet", parquet({"text": ["x", "y"], "labels": [["a", "b"], ["b"]]}), {}),
@@ -178,8 +179,8 @@ def test_a_folder_of_splits_is_not_taken_for_classes(tmp_path):
     ],
     ids=["jsonl", "parquet", "fasttext", "csv"],
 )
-def test_a_row_may_have_several_labels(read, name, content, layout):
-    assert read(name, content, **layout) == [("x", "a", "b"), ("y", "b")]
+def test_a_row_may_have_several_labels(read, name, content, options):
+    assert read(name, content, **options) == [("x", "a", "b"), ("y", "b")]
 
 
 @pytest.mark.parametrize(
@@ -224,7 +225,7 @@ def test_the_numbers_that_pandas_gives_columns_are_a_header(read):
 
 def test_an_empty_list_is_an_answer_only_for_a_multi_label_model(tmp_path):
     (tmp_path / "a.json").write_text('[{"text": "x", "labels": ["a"]}, {"text": "y", "labels": []}]')
-    assert [len(read_labelled(tmp_path / "a.json", Layout(), each).examples) for each in (False, True)] == [1, 2]
+    assert [len(read_labelled(tmp_path / "a.json", ReadOptions(), each).examples) for each in (False, True)] == [1, 2]
 
 
 def test_labels_that_look_alike_are_reported_by_name_and_line(read, caplog):
@@ -238,7 +239,7 @@ def test_rows_without_a_label_are_reported_by_line(read, caplog):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "layout", "message"),
+    ("name", "content", "options", "message"),
     [
         ("a.csv", "", {}, "empty"),
         ("a.csv", "text,label\n", {}, "no row has a label"),
@@ -263,6 +264,6 @@ def test_rows_without_a_label_are_reported_by_line(read, caplog):
     ],
     ids=lambda value: repr(value)[:24] if isinstance(value, str) else "",
 )
-def test_an_unclear_file_gets_a_message_with_the_cause(read, name, content, layout, message):
+def test_an_unclear_file_gets_a_message_with_the_cause(read, name, content, options, message):
     with pytest.raises(DataError, match=message):
-        read(name, content, **layout)
+        read(name, content, **options)

@@ -16,7 +16,7 @@ from textcnn_model.batching import Batching
 from textcnn_model.bundle import Bundle, Destination
 from textcnn_model.config import TextRules
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.encoder import Encoder
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.explanation.spans import token_spans
@@ -29,7 +29,7 @@ TEXTS = ["", "a", "I was charged twice", " Cafe\u0301 😀 退款 qzxv,  REFUND 
 
 def trained(folder, *layers):
     recipe = Recipe(embeddings="random", embedding_dim=16, epochs=2, network=NetworkFile(layers))
-    write_bundle(train_model(read_labelled(TICKETS, Layout()), recipe), Destination(folder))
+    write_bundle(train_model(read_labelled(TICKETS, ReadOptions()), recipe), Destination(folder))
     return folder
 
 

@@ -9,7 +9,7 @@ from textcnn_model.architecture.padding import padding_for_training
 from textcnn_model.batching import Batching
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import Labelled, read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError
 from textcnn_model.training.calibration import calibrate
@@ -63,7 +63,7 @@ def test_a_training_batch_has_the_values_and_gradients_of_its_texts_alone(kernel
 
 
 def test_a_seed_repeats_a_run():
-    examples = read_labelled(TICKETS, Layout()).examples
+    examples = read_labelled(TICKETS, ReadOptions()).examples
     first, again, other = (train(examples, seed=seed).network.state_dict() for seed in (1, 1, 2))
     assert all(torch.equal(first[name], again[name]) for name in first)
     assert not torch.equal(first["output.weight"], other["output.weight"])
@@ -118,7 +118,9 @@ def test_a_single_class_is_refused_by_name_and_line():
 @pytest.mark.parametrize(("labels", "cause"), [(("BUG",), "none of the labels 'BUG'"), (("bug", "billing"), "several")])
 def test_a_dev_file_that_does_not_fit_is_refused_before_any_work(labels, cause):
     with pytest.raises(DataError, match=cause):
-        train_model(read_labelled(TICKETS, Layout()), Recipe(embeddings="missing.vec"), examples_of([("x", labels)]))
+        train_model(
+            read_labelled(TICKETS, ReadOptions()), Recipe(embeddings="missing.vec"), examples_of([("x", labels)])
+        )
 
 
 def test_a_column_of_ids_is_not_taken_for_labels():
@@ -129,7 +131,7 @@ def test_a_column_of_ids_is_not_taken_for_labels():
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_asking_for_cuda_without_it_names_the_cause():
     with pytest.raises(DeviceError, match="cannot train on CUDA"):
-        train_model(read_labelled(TICKETS, Layout()), Recipe(embeddings="random"), device="cuda")
+        train_model(read_labelled(TICKETS, ReadOptions()), Recipe(embeddings="random"), device="cuda")
 
 
 def test_a_rare_class_is_learned():
@@ -169,7 +171,7 @@ def test_a_few_right_answers_do_not_make_a_model_certain():
 
 
 def test_the_record_describes_the_data_and_the_validation_rows():
-    examples = read_labelled(TICKETS, Layout()).examples
+    examples = read_labelled(TICKETS, ReadOptions()).examples
     record = train(examples, max_tokens=8).config.training
     traffic = record.validation_distribution
     totals = {sum(traffic.predicted_labels.values()), sum(traffic.confidence.counts), sum(traffic.tokens.counts)}

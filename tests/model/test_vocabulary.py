@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, decoders, models, piece_normalizers, pre_token
 
 from tests.support import TICKETS, textcnn
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import EmbeddingError
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
@@ -131,7 +131,10 @@ def test_the_same_text_typed_another_way_has_the_same_tokens():
     ("variant", "unchanged"), [("static", [True]), ("non-static", [False]), ("multichannel", [True, False])]
 )
 def test_a_variant_tunes_only_its_own_channel(tmp_path, variant, unchanged):
-    examples, choices = read_labelled(TICKETS, Layout()), {"embeddings": model_folder(tmp_path), "variant": variant}
+    examples, choices = (
+        read_labelled(TICKETS, ReadOptions()),
+        {"embeddings": model_folder(tmp_path), "variant": variant},
+    )
     short, long = (train_model(examples, Recipe(**choices, filters=4, epochs=epochs)) for epochs in (1, 3))
     channels = (model.network.embedding.weight.split(6, dim=1) for model in (short, long))
     assert list(map(torch.equal, *channels)) == unchanged

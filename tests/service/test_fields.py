@@ -8,12 +8,12 @@ import pytest
 from tests.support import NEXT_WEEK, invoke
 from textcnn_model import Classifier
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import DataError, InvalidInputError
 from textcnn_service import Client, RefusedError
 from textcnn_service.server.schemas import MAX_TEXTS
 
-AS_TRAINED = Layout(text_columns=("subject", "body"), label_column="team")
+AS_TRAINED = ReadOptions(text_columns=("subject", "body"), label_column="team")
 
 
 @pytest.fixture(scope="module")
@@ -115,9 +115,9 @@ def test_score_never_guesses_at_a_missing_field(router, tmp_path, columns):
 
 
 def test_only_columns_with_names_of_their_own_are_remembered(tmp_path):
-    def read(content, **layout):
+    def read(content, **options):
         (tmp_path / "a.csv").write_text(content)
-        labelled = read_labelled(tmp_path / "a.csv", Layout(**layout))
+        labelled = read_labelled(tmp_path / "a.csv", ReadOptions(**options))
         return labelled.fields, labelled.examples[0].text
 
     rows = "a,b,x\nc,d,x\n"

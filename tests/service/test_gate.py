@@ -6,10 +6,10 @@ import pytest
 from tests.support import INBOX, NEXT_WEEK, ROOT, ROUTER, TICKETS, invoke
 from textcnn_model.bundle import ROWS_FILE, Bundle
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.split import split
 
-AS_TRAINED = Layout(text_columns=("subject", "body"), label_column="team")
+AS_TRAINED = ReadOptions(text_columns=("subject", "body"), label_column="team")
 
 
 def trained(folder, content, *options):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import DataError, listing
 from textcnn_model.fields import name_key
 
@@ -46,31 +46,31 @@ class Role:
         )
 
 
-def text_matches(columns: Sequence[str], layout: Layout) -> list[int]:
+def text_matches(columns: Sequence[str], options: ReadOptions) -> list[int]:
     """The columns whose names would do for a text, or for a field of one."""
-    return [index for wanted in _wanted(columns, layout) for index in TEXT.matches(columns, wanted)]
+    return [index for wanted in _wanted(columns, options) for index in TEXT.matches(columns, wanted)]
 
 
-def find_text_columns(columns: Sequence[str], layout: Layout) -> list[int]:
+def find_text_columns(columns: Sequence[str], options: ReadOptions) -> list[int]:
     """In the order that they are joined in."""
-    fields = [name_key(field) for field in layout.model_fields]
+    fields = [name_key(field) for field in options.model_fields]
     try:
-        found = [TEXT.find(columns, wanted) for wanted in _wanted(columns, layout)]
+        found = [TEXT.find(columns, wanted) for wanted in _wanted(columns, options)]
     except DataError as error:
-        if layout.text_columns or not fields:
+        if options.text_columns or not fields:
             raise
-        raise DataError(f"the model reads {listing(layout.model_fields)}, but {error}") from error
+        raise DataError(f"the model reads {listing(options.model_fields)}, but {error}") from error
     if len(set(found)) < len(found):
-        raise DataError(f"--text-column names a column twice, in {listing(layout.text_columns)}")
+        raise DataError(f"--text-column names a column twice, in {listing(options.text_columns)}")
     by_key = {name_key(columns[index]): index for index in found}
     return [by_key[key] for key in fields] if sorted(by_key) == sorted(fields) else found
 
 
-def _wanted(columns: Sequence[str], layout: Layout) -> Sequence[str | None]:
+def _wanted(columns: Sequence[str], options: ReadOptions) -> Sequence[str | None]:
     """What the user named; or else the model's fields, if the file has any of them; or else any usual name."""
-    if layout.text_columns:
-        return layout.text_columns
-    keys, fields = set(map(name_key, columns)), layout.model_fields
+    if options.text_columns:
+        return options.text_columns
+    keys, fields = set(map(name_key, columns)), options.model_fields
     whole_text = len(fields) < 2 or not keys.isdisjoint(TEXT.own_names)  # A "title" would be just a part of one.
     return [None] if keys.isdisjoint(map(name_key, fields)) and whole_text else fields
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from textcnn_model.data.grid import find_header, is_blank, table_from_grid
-from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import read_lines
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Row, Table
 from textcnn_model.errors import DataError
 
@@ -20,15 +20,15 @@ _SAMPLE_LINES = 200
 csv.field_size_limit(2**31 - 1)  # The default refuses a cell over 128 KB.
 
 
-def read_delimited(path: Path, layout: Layout) -> Table:
-    sample = list(islice(read_lines(path, layout.encoding), _SAMPLE_LINES))
-    delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(sample, candidate, layout))
-    quoted = delimiter != "\t" or _tabs_are_quoted(path, layout)
-    if layout.verbatim and all(len(row.cells) < 2 for row in _rows(sample, delimiter, quoted=quoted, strict=False)):
+def read_delimited(path: Path, options: ReadOptions) -> Table:
+    sample = list(islice(read_lines(path, options.encoding), _SAMPLE_LINES))
+    delimiter = max(_DELIMITERS, key=lambda candidate: _fitness(sample, candidate, options))
+    quoted = delimiter != "\t" or _tabs_are_quoted(path, options)
+    if options.verbatim and all(len(row.cells) < 2 for row in _rows(sample, delimiter, quoted=quoted, strict=False)):
         delimiter = _NO_DELIMITER  # One column, so a tab further down is part of a text.
-    skip_spaces = not layout.verbatim or _is_spaced_out(sample, delimiter, quoted)
-    rows = _rows(read_lines(path, layout.encoding), delimiter, quoted=quoted, skip_spaces=skip_spaces)
-    return table_from_grid(rows, layout, delimited=True)
+    skip_spaces = not options.verbatim or _is_spaced_out(sample, delimiter, quoted)
+    rows = _rows(read_lines(path, options.encoding), delimiter, quoted=quoted, skip_spaces=skip_spaces)
+    return table_from_grid(rows, options, delimited=True)
 
 
 def _rows(
@@ -58,17 +58,17 @@ def _is_spaced_out(sample: list[str], delimiter: str, quoted: bool) -> bool:
     return (everywhere and any(cells[1:] for cells in kept)) or list(map(len, kept)) != list(map(len, skipped))
 
 
-def _fitness(sample: list[str], delimiter: str, layout: Layout) -> tuple[bool, int]:
+def _fitness(sample: list[str], delimiter: str, options: ReadOptions) -> tuple[bool, int]:
     """Whether a delimiter reveals a header, then how many lines it splits into the same number of cells."""
     rows = [row for row in _rows(sample, delimiter, quoted=delimiter != "\t", strict=False) if not is_blank(row)]
-    header = find_header(rows, layout)
+    header = find_header(rows, options)
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     if header is not None and len(rows[header].cells) == 1:  # One column: any delimiter is part of a text.
         return True, -widths.total()
     return header is not None, max(widths.values(), default=0)
 
 
-def _tabs_are_quoted(path: Path, layout: Layout) -> bool:
+def _tabs_are_quoted(path: Path, options: ReadOptions) -> bool:
     """Spreadsheets quote the cells of a TSV file, and scripts do not: in theirs a quote mark is just text.
 
     Read as quoted, a script's file either breaks or has whole rows inside a cell, though each line is a row as it is.
@@ -76,7 +76,7 @@ def _tabs_are_quoted(path: Path, layout: Layout) -> bool:
     try:
         cells = [
             str(cell)
-            for row in _rows(read_lines(path, layout.encoding), "\t")
+            for row in _rows(read_lines(path, options.encoding), "\t")
             for cell in row.cells
             if "\t" in str(cell)
         ]
@@ -84,5 +84,5 @@ def _tabs_are_quoted(path: Path, layout: Layout) -> bool:
         return False
     if not any("\n" in cell or "\r" in cell for cell in cells):
         return True
-    below_titles = dropwhile(lambda line: "\t" not in line, read_lines(path, layout.encoding))
+    below_titles = dropwhile(lambda line: "\t" not in line, read_lines(path, options.encoding))
     return len({line.count("\t") for line in below_titles if line.strip()}) > 1

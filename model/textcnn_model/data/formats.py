@@ -7,16 +7,16 @@ from pathlib import Path
 
 from textcnn_model.data.delimited import read_delimited
 from textcnn_model.data.folder import read_folder
-from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import plain_name
 from textcnn_model.data.parquet import read_parquet
 from textcnn_model.data.plain import read_plain
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.records import read_json
 from textcnn_model.data.table import Table
 from textcnn_model.data.workbook import read_workbook
 from textcnn_model.errors import DataError
 
-_Reader = Callable[[Path, Layout], Table]
+_Reader = Callable[[Path, ReadOptions], Table]
 _READERS: dict[str, _Reader] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
@@ -31,9 +31,9 @@ _NOT_TEXT = {".xls", ".ods", ".numbers", ".pdf", ".docx", ".zip", ".bz2", ".xz",
 
 
 @contextmanager
-def open_table(path: Path, layout: Layout) -> Iterator[Table]:
+def open_table(path: Path, options: ReadOptions) -> Iterator[Table]:
     with naming_the_file(path):
-        yield reader_for(path)(path, layout)
+        yield reader_for(path)(path, options)
 
 
 @contextmanager

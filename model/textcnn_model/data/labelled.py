@@ -8,9 +8,9 @@ from typing import NamedTuple
 from textcnn_model.data.columns import LABEL, find_text_columns
 from textcnn_model.data.example import Example, is_multi_label
 from textcnn_model.data.formats import open_table
-from textcnn_model.data.layout import Layout
-from textcnn_model.data.oddities import report_oddities
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Place, Row, as_string, describe
+from textcnn_model.data.warnings import log_warnings
 from textcnn_model.errors import DataError, listing
 from textcnn_model.fields import join_fields, name_key
 
@@ -21,21 +21,21 @@ class Labelled(NamedTuple):
     file_name: str | None = None
 
 
-def read_labelled(path: Path, layout: Layout, multi_label: bool = False) -> Labelled:
+def read_labelled(path: Path, options: ReadOptions, multi_label: bool = False) -> Labelled:
     """Every row that has a label. The others are reported, as is anything else that looks like a slip.
 
     An empty list of labels is an answer too, if some row has several or the file is for a `multi_label` model.
     """
     examples: list[Example] = []
     unlabelled: list[Place] = []
-    with open_table(path, layout) as table:
-        text_columns = find_text_columns(table.columns, layout)
+    with open_table(path, options) as table:
+        text_columns = find_text_columns(table.columns, options)
         names = [table.columns[column] for column in text_columns]
-        label_column = LABEL.find(table.columns, layout.label_column)
+        label_column = LABEL.find(table.columns, options.label_column)
         if label_column in text_columns:
             raise DataError(f"column {table.columns[label_column]!r} cannot hold both the texts and the labels")
         for row in table.rows:
-            labels = _labels(row, row.cells[label_column], layout.label_separator)
+            labels = _labels(row, row.cells[label_column], options.label_separator)
             if labels is None:
                 unlabelled.append(row.place)
             else:
@@ -47,14 +47,14 @@ def read_labelled(path: Path, layout: Layout, multi_label: bool = False) -> Labe
     if not multi_label and not is_multi_label(examples):
         unlabelled += [example.place for example in examples if not example.labels]
         examples = [example for example in examples if example.labels]
-    report_oddities(path, examples, unlabelled)
-    return Labelled(examples, _fields(names) if layout.text_columns else (), path.absolute().name)
+    log_warnings(path, examples, unlabelled)
+    return Labelled(examples, _fields(names) if options.text_columns else (), path.absolute().name)
 
 
-def read_texts(path: Path, layout: Layout) -> list[str]:
+def read_texts(path: Path, options: ReadOptions) -> list[str]:
     """Every text that is not blank, whether or not the file has labels."""
-    with open_table(path, layout) as table:
-        columns = find_text_columns(table.columns, layout)
+    with open_table(path, options) as table:
+        columns = find_text_columns(table.columns, options)
         if not (texts := [text for row in table.rows if (text := _text(row, columns)).strip()]):
             raise DataError("no row has a text")
     return texts

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import open_bytes
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Row, Table
 from textcnn_model.errors import DataError, one_line
 
 _SPARK_TIMES = {"coerce_int96_timestamp_unit": "us"}  # As nanoseconds, its year 9999 wraps round to 1816.
 
 
-def read_parquet(path: Path, _: Layout) -> Table:
+def read_parquet(path: Path, _: ReadOptions) -> Table:
     rows = _names_then_rows(path)
     return Table([str(name) for name in next(rows).cells], rows)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from textcnn_model.data.columns import TEXT, text_matches
-from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import plain_name, read_lines
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Place, Row, Table, describe, peek
 from textcnn_model.errors import DataError, EmptyFileError
 
@@ -26,8 +26,8 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     problem: str | None = None
 
 
-def read_json(path: Path, layout: Layout) -> Table:
-    sample, records = peek(read_records(path, layout))
+def read_json(path: Path, options: ReadOptions) -> Table:
+    sample, records = peek(read_records(path, options))
     columns = keys_of(sample)
     return Table(columns, (Row(each.place, [each.fields.get(key) for key in columns]) for each in records))
 
@@ -36,23 +36,23 @@ def keys_of(records: Iterable[Record]) -> list[str]:
     return list(dict.fromkeys(key for record in records for key in record.fields))
 
 
-def read_records(path: Path, layout: Layout) -> Iterator[Record]:
+def read_records(path: Path, options: ReadOptions) -> Iterator[Record]:
     # A line cut off inside a character is one more broken line.
-    sample, lines = peek(read_lines(path, layout.encoding, "surrogateescape" if layout.verbatim else "strict"))
+    sample, lines = peek(read_lines(path, options.encoding, "surrogateescape" if options.verbatim else "strict"))
     filled = [line.strip() for line in sample if line.strip()]
     if not filled:
         raise EmptyFileError("the file is empty")
-    if _has_a_record_a_line(filled, layout, named_as_lines=plain_name(path).suffix.lower() != ".json"):
-        return _line_records(lines, layout.verbatim)
-    return _document_records("".join(read_lines(path, layout.encoding)), layout.verbatim)
+    if _has_a_record_a_line(filled, options, named_as_lines=plain_name(path).suffix.lower() != ".json"):
+        return _line_records(lines, options.verbatim)
+    return _document_records("".join(read_lines(path, options.encoding)), options.verbatim)
 
 
-def _has_a_record_a_line(lines: list[str], layout: Layout, named_as_lines: bool) -> bool:
+def _has_a_record_a_line(lines: list[str], options: ReadOptions, named_as_lines: bool) -> bool:
     if len(lines) == 1:  # It may be a row, or hold all the rows.
         [record] = _line_records(lines, verbatim=True)
         plain = [key for key, value in record.fields.items() if not isinstance(value, list | dict)]
-        any_name_will_do = named_as_lines or layout.text_columns or layout.model_fields
-        return bool(text_matches(plain, layout) if any_name_will_do else TEXT.matches(plain, TEXT.name))
+        any_name_will_do = named_as_lines or options.text_columns or options.model_fields
+        return bool(text_matches(plain, options) if any_name_will_do else TEXT.matches(plain, TEXT.name))
     whole = sum(line.startswith("{") and line.endswith("}") for line in lines)
     return 2 * whole > len(lines) or not (lines[0].startswith("[") or lines[0].endswith(("{", "[", ",")))
 

@@ -9,40 +9,40 @@ from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 from textcnn_model.data.grid import find_header, is_blank, table_from_grid
-from textcnn_model.data.layout import Layout
 from textcnn_model.data.lines import open_bytes
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Row, Table, peek
 from textcnn_model.errors import DataError, EmptyFileError, listing, one_line
 
 logger = logging.getLogger(__name__)
 
 
-def read_workbook(path: Path, layout: Layout) -> Table:
-    return table_from_grid(_rows_of_chosen_sheet(path, layout), layout, delimited=False)
+def read_workbook(path: Path, options: ReadOptions) -> Table:
+    return table_from_grid(_rows_of_chosen_sheet(path, options), options, delimited=False)
 
 
-def _rows_of_chosen_sheet(path: Path, layout: Layout) -> Iterator[Row]:
+def _rows_of_chosen_sheet(path: Path, options: ReadOptions) -> Iterator[Row]:
     import openpyxl  # Slow to import, and most files are not workbooks.
 
     warnings.filterwarnings("ignore", module="openpyxl")  # About styles and the like, which we do not read.
     try:
         with open_bytes(path) as stream:
             sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
-            yield from _rows(_choose(sheets, layout))
+            yield from _rows(_choose(sheets, options))
     except (BadZipFile, KeyError, ParseError) as error:
         raise DataError(f"this is not an .xlsx workbook, or it has a password ({one_line(error)})") from error
 
 
-def _choose(sheets: list[Any], layout: Layout) -> Any:
+def _choose(sheets: list[Any], options: ReadOptions) -> Any:
     """The sheet that was named, or the only one with data, or the only one with a header that we know."""
-    if layout.sheet is not None:
-        candidates = [sheet for sheet in sheets if sheet.title.casefold() == layout.sheet.casefold()]
+    if options.sheet is not None:
+        candidates = [sheet for sheet in sheets if sheet.title.casefold() == options.sheet.casefold()]
     else:
         samples = {sheet: sample for sheet in sheets if (sample := peek(_rows(sheet))[0])}
         if not samples:
             raise EmptyFileError("the file is empty")
         visible = [sheet for sheet in samples if sheet.sheet_state == "visible"]
-        candidates = [sheet for sheet in visible if find_header(samples[sheet], layout) is not None] or visible
+        candidates = [sheet for sheet in visible if find_header(samples[sheet], options) is not None] or visible
         if len(candidates) == 1 < len(samples):
             logger.warning("Only the sheet %r is read; --sheet chooses another", candidates[0].title)
     if len(candidates) != 1:

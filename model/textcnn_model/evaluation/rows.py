@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from textcnn_model.bundle import ROWS_FILE, Bundle
 from textcnn_model.data.example import Example
-from textcnn_model.data.identity import on_record
+from textcnn_model.data.hashing import on_record
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Place
 from textcnn_model.errors import DataError
 from textcnn_model.evaluation.outcomes import check_labels
@@ -28,8 +28,8 @@ class FairRows(NamedTuple):
     left_out: int
 
 
-def rows_for(bundle: Bundle, file: Path, layout: Layout, threshold: float | None) -> list[Example]:
-    config, examples = bundle.config, _read(bundle, file, layout)
+def rows_for(bundle: Bundle, file: Path, options: ReadOptions, threshold: float | None) -> list[Example]:
+    config, examples = bundle.config, _read(bundle, file, options)
     # With a threshold, a file of nothing but other topics is a fair test.
     abstains = config.threshold_for(threshold) is not None
     check_labels(examples, config.labels, config.multi_label, all_may_be_unseen=abstains)
@@ -43,10 +43,10 @@ def trained_on(bundle: Bundle, examples: Sequence[Example]) -> set[Place] | None
     return {example.place for example in compress(examples, on_record(examples, bundle.read(ROWS_FILE)))}
 
 
-def fair_rows(new: Bundle, old: Bundle, file: Path, layout: Layout) -> FairRows:
+def fair_rows(new: Bundle, old: Bundle, file: Path, options: ReadOptions) -> FairRows:
     read_alike = (new.config.text_fields, new.config.multi_label) == (old.config.text_fields, old.config.multi_label)
-    for_new = _read_own_columns(new, file, layout)
-    for_old = for_new if read_alike else _read_own_columns(old, file, layout)
+    for_new = _read_own_columns(new, file, options)
+    for_old = for_new if read_alike else _read_own_columns(old, file, options)
     shared = {example.place for example in for_new} & {example.place for example in for_old}
     fair = set(shared)
     for bundle, examples in ((new, for_new), (old, for_old)):
@@ -61,18 +61,18 @@ def fair_rows(new: Bundle, old: Bundle, file: Path, layout: Layout) -> FairRows:
     return FairRows(for_new, for_old, left_out=len(shared) - len(fair))
 
 
-def _read_own_columns(bundle: Bundle, file: Path, layout: Layout) -> list[Example]:
+def _read_own_columns(bundle: Bundle, file: Path, options: ReadOptions) -> list[Example]:
     """Read by other columns, its training rows would go unrecognized. So `--text-column` is only a second choice."""
-    if layout.text_columns and (fields := bundle.config.text_fields):
+    if options.text_columns and (fields := bundle.config.text_fields):
         with suppress(DataError):
-            return _read(bundle, file, replace(layout, text_columns=fields))
+            return _read(bundle, file, replace(options, text_columns=fields))
     try:
-        return _read(bundle, file, layout)
+        return _read(bundle, file, options)
     except DataError as error:
         raise DataError(f"for {bundle.name}: {error}") from error
 
 
-def _read(bundle: Bundle, file: Path, layout: Layout) -> list[Example]:
+def _read(bundle: Bundle, file: Path, options: ReadOptions) -> list[Example]:
     return read_labelled(
-        file, replace(layout, model_fields=bundle.config.text_fields), bundle.config.multi_label
+        file, replace(options, model_fields=bundle.config.text_fields), bundle.config.multi_label
     ).examples

@@ -14,7 +14,7 @@ from textcnn_model.architecture.padding import Padding, padding_for_training
 from textcnn_model.batching import Batching
 from textcnn_model.config import Config, Device, TextRules, TrainingRecord
 from textcnn_model.data.example import Example, is_multi_label, where
-from textcnn_model.data.identity import record_of
+from textcnn_model.data.hashing import record_of
 from textcnn_model.data.labelled import Labelled
 from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError, listing

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from textcnn_model.data.example import Example, where
-from textcnn_model.data.identity import text_hashes
+from textcnn_model.data.hashing import text_hashes
 
 logger = logging.getLogger(__name__)
 

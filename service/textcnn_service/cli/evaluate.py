@@ -9,7 +9,7 @@ import msgspec
 
 from textcnn_model.bundle import Bundle
 from textcnn_model.config import Config, Device, Scores
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import listing
 from textcnn_model.fields import name_key
 from textcnn_service.cli import options
@@ -34,7 +34,7 @@ def _page(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path
 @click.command()
 @options.model
 @options.file
-@options.layout
+@options.read_options
 @click.option(
     "--against",
     type=options.PATH,
@@ -48,7 +48,7 @@ def _page(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path
 def evaluate(
     model: Path,
     file: Path,
-    layout: Layout,
+    read_options: ReadOptions,
     against: Path | None,
     threshold: float | None,
     as_json: bool,
@@ -65,7 +65,7 @@ def evaluate(
     bundle = Bundle.open(model)
     classifier = Classifier(bundle, device)
     if against is None:
-        examples = rows_for(bundle, file, layout, threshold)
+        examples = rows_for(bundle, file, read_options, threshold)
         outcomes, comparison = Outcomes.of(classifier, examples, threshold), None
         trained = trained_on(bundle, examples)
         if trained:
@@ -73,7 +73,7 @@ def evaluate(
         facts: dict[str, object] = {"trained_rows": None if trained is None else len(trained)}
     else:
         old = Bundle.open(against)
-        rows = fair_rows(bundle, old, file, layout)
+        rows = fair_rows(bundle, old, file, read_options)
         outcomes = Outcomes.of(classifier, rows.for_new, threshold)
         comparison = compare(outcomes, Outcomes.of(Classifier(old, device), rows.for_old, threshold))
         passed = not (comparison.worse or bundle.config.missed_its_target)

@@ -8,7 +8,7 @@ import click
 from textcnn_model.bundle import Bundle, Destination
 from textcnn_model.config import Graph
 from textcnn_model.data.labelled import read_texts
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import quantization
 
@@ -28,7 +28,7 @@ from textcnn_service.cli.summaries import quantization
     help="int8 is faster and takes less memory, but its file is larger and a few labels change.",
 )
 @click.option("--data", type=options.PATH, help="For int8: a file of texts, on which 99% of labels must not change.")
-@options.unlabelled_layout
+@options.unlabelled_read_options
 def export(
     model: Path,
     out: Path,
@@ -37,19 +37,19 @@ def export(
     weights: bool,
     precision: str,
     data: Path | None,
-    layout: Layout,
+    read_options: ReadOptions,
 ) -> None:
     """Export a trained model again: in int8, with another graph, or without its PyTorch weights."""
     if (precision == "int8") != (data is not None):
         raise click.UsageError("--precision int8 and --data go together: it is checked on those texts")
-    if data is None and layout != Layout():
+    if data is None and read_options != ReadOptions():
         raise click.UsageError("--text-column, --sheet, --header and --encoding describe --data, which is for int8")
     if precision == "int8" and graph == "conv":
         raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
     options.require_train_extra()
     bundle = Bundle.open(model)
     destination = Destination(out, overwrite=overwrite)
-    texts = read_texts(data, replace(layout, model_fields=bundle.config.text_fields)) if data else []
+    texts = read_texts(data, replace(read_options, model_fields=bundle.config.text_fields)) if data else []
 
     from textcnn_export.bundling import read_model, write_bundle
 

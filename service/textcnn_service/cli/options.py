@@ -9,7 +9,7 @@ from typing import Any, get_args
 import click
 
 from textcnn_model.config import Device, Graph
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.paths import local_path
 
@@ -60,8 +60,8 @@ device = click.option(
 )
 
 
-def unlabelled_layout(command: Command) -> Command:
-    """The options for reading a data file, handed to the command as one `layout`."""
+def unlabelled_read_options(command: Command) -> Command:
+    """The options for reading a data file, handed to the command as one `read_options`."""
 
     @click.option(
         "--text-column",
@@ -72,21 +72,21 @@ def unlabelled_layout(command: Command) -> Command:
     )
     @click.option("--sheet", help="Only needed if several sheets of a workbook hold data.")
     @click.option("--header/--no-header", default=None, help="Only needed if the first row leaves it unclear.")
-    @click.option("--encoding", default=Layout.encoding, help="Such as cp1252 or utf-16.")
+    @click.option("--encoding", default=ReadOptions.encoding, help="Such as cp1252 or utf-16.")
     @wraps(command)
-    def with_layout(**values: Any) -> None:
-        fields = {name: values.pop(name) for name in Layout.__dataclass_fields__ if name in values}
-        command(layout=Layout(**fields), **values)
+    def with_read_options(**values: Any) -> None:
+        fields = {name: values.pop(name) for name in ReadOptions.__dataclass_fields__ if name in values}
+        command(read_options=ReadOptions(**fields), **values)
 
-    return with_layout
+    return with_read_options
 
 
-def layout(command: Command) -> Command:
+def read_options(command: Command) -> Command:
     column = click.option(
         "--label-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'label'."
     )
     separator = click.option("--label-separator", metavar="TEXT", help="What stands between a row's several labels.")
-    return unlabelled_layout(column(separator(command)))
+    return unlabelled_read_options(column(separator(command)))
 
 
 def was_given(name: str) -> bool:

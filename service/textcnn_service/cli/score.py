@@ -10,7 +10,7 @@ import click
 
 from textcnn_model.allowance import cpu_allowance
 from textcnn_model.config import Device
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import one_cell
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from textcnn_service.scoring.job import Job
 
 _LABELS_SHOWN = 20
-_MOST_PROCESSES = 8  # About as many as one reader can feed.
+MAX_PROCESSES = 8  # About as many as one reader can feed.
 _FOR_A_SERVER = ("retry_for", "mixed_versions")
 
 
@@ -29,7 +29,7 @@ _FOR_A_SERVER = ("retry_for", "mixed_versions")
 @click.option("--url", help="Or score on a server, such as http://localhost:8000 or its /models/NAME.")
 @click.option("--out", type=options.PATH, required=True, help="A .csv, .tsv or .jsonl file, or those .gz, or .parquet.")
 @click.option("--overwrite", is_flag=True, help="Replace what is at --out, once the new file is whole.")
-@options.unlabelled_layout
+@options.unlabelled_read_options
 @click.option(
     "--input-format",
     type=click.Choice(["csv", "tsv", "jsonl", "json", "txt", "parquet", "xlsx"]),
@@ -53,7 +53,7 @@ def score(
     url: str | None,
     out: Path,
     overwrite: bool,
-    layout: Layout,
+    read_options: ReadOptions,
     input_format: str | None,
     top_k: int | None,
     jobs: int | None,
@@ -75,7 +75,9 @@ def score(
     from textcnn_service.scoring.columns import Wishes
     from textcnn_service.scoring.job import Job
 
-    job = Job(files, out, overwrite, layout, Wishes(top_k=top_k or 0, **wishes), input_format and f".{input_format}")
+    job = Job(
+        files, out, overwrite, read_options, Wishes(top_k=top_k or 0, **wishes), input_format and f".{input_format}"
+    )
     if model is None:
         tally = _on_a_server(job, str(url), retry_for, jobs)
     elif engine == "ray":
@@ -93,7 +95,7 @@ def _in_process(job: "Job", model: Path, device: Device, jobs: int | None) -> "T
     beside = ThreadPoolExecutor(1)  # The model loads while the input is looked over.
     loading = beside.submit(Classifier.load, model, device, threads=1)
     beside.shutdown(wait=False)
-    return run_job(job, lambda: in_process(loading.result(), jobs or min(cpu_allowance(), _MOST_PROCESSES)))
+    return run_job(job, lambda: in_process(loading.result(), jobs or min(cpu_allowance(), MAX_PROCESSES)))
 
 
 def _on_a_server(job: "Job", url: str, retry_for: float, jobs: int | None) -> "Tally":

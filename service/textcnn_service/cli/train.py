@@ -14,7 +14,7 @@ from textcnn_model.bundle import Destination
 from textcnn_model.config import Config, Device, Graph
 from textcnn_model.data.example import Example, is_multi_label
 from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.recipe import Recipe, Variant
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import missed_target, score_lines
@@ -28,7 +28,7 @@ def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[in
 @options.file
 @options.out
 @options.overwrite
-@options.layout
+@options.read_options
 @click.option("--dev", type=options.PATH, help="A file to validate on, in place of a tenth of FILE.")
 @click.option(
     "--embeddings",
@@ -78,7 +78,7 @@ def train(
     file: Path,
     out: Path,
     overwrite: bool,
-    layout: Layout,
+    read_options: ReadOptions,
     dev: Path | None,
     config: Path | None,
     graph: Graph,
@@ -90,8 +90,8 @@ def train(
     options.require_train_extra()
     recipe = Recipe(**choices) if config is None else _recipe_with(config, choices)
     destination = Destination(out, overwrite=overwrite)
-    data = read_labelled(file, layout)
-    dev_examples = read_labelled(dev, layout, is_multi_label(data.examples)).examples if dev else None
+    data = read_labelled(file, read_options)
+    dev_examples = read_labelled(dev, read_options, is_multi_label(data.examples)).examples if dev else None
 
     from textcnn_export.bundling import write_bundle
     from textcnn_model.training.pipeline import train_model

@@ -69,12 +69,12 @@ def run_on_ray(job: Job, classifier: Classifier, actors: int | None) -> Tally:
 
 class _Scorer:
     def __init__(self, job: Job, classifier: Classifier) -> None:
-        self._job, self._layout = job, replace(job.layout, model_fields=classifier.config.text_fields)
+        self._job, self._read_options = job, replace(job.read_options, model_fields=classifier.config.text_fields)
         self.added = AddedColumns(in_process(classifier, jobs=1), job.wishes, more=_ORIGIN)
 
     def open(self, source: Path) -> tuple[ParquetInput, Parquet]:
         with naming_the_file(source):
-            rows = ParquetInput(source, self._layout, partitions={})
+            rows = ParquetInput(source, self._read_options, partitions={})
         return rows, Parquet(self._job.out, [rows], self.added)
 
     def write(self, piece: _Piece) -> None:

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from textcnn_model.data.columns import find_text_columns
 from textcnn_model.data.formats import naming_the_file, open_table, reader_for
-from textcnn_model.data.layout import Layout
 from textcnn_model.data.parquet import open_parquet, read_parquet
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.records import Record, keys_of, read_json, read_records
 from textcnn_model.data.table import Row, as_string, peek
 from textcnn_model.data.workbook import read_workbook
@@ -22,7 +22,7 @@ from textcnn_service.scoring.values import TypeFinder, column_of, python_values
 
 Item = TypeVar("Item")
 
-_MOST_ROWS = 4096
+MAX_ROWS = 4096
 _ROWS_PER_STEP = 64
 _CHARACTERS_PER_CHUNK = 2**21
 _BYTES_PER_CHUNK = 2**22
@@ -60,16 +60,16 @@ class Input(Protocol):
     def chunks(self) -> Iterator[Chunk]: ...
 
 
-def open_input(path: Path, layout: Layout, partitions: dict[str, str | None] | None = None) -> Input:
-    layout = replace(layout, verbatim=True)
+def open_input(path: Path, read_options: ReadOptions, partitions: dict[str, str | None] | None = None) -> Input:
+    read_options = replace(read_options, verbatim=True)
     with naming_the_file(path):
         reader = reader_for(path)
         try:
             if reader is read_parquet:
-                return ParquetInput(path, layout, partitions or {})
+                return ParquetInput(path, read_options, partitions or {})
             if reader is read_json:
-                return _JsonInput(path, layout)
-            return _WorkbookInput(path, layout) if reader is read_workbook else _TextInput(path, layout)
+                return _JsonInput(path, read_options)
+            return _WorkbookInput(path, read_options) if reader is read_workbook else _TextInput(path, read_options)
         except EmptyFileError:  # A night with nothing to score is not a failure.
             return _EmptyInput(path)
 
@@ -77,12 +77,12 @@ def open_input(path: Path, layout: Layout, partitions: dict[str, str | None] | N
 class ParquetInput:
     """`partitions` are the columns that a data set keeps in its folders' names."""
 
-    def __init__(self, path: Path, layout: Layout, partitions: dict[str, str | None]) -> None:
+    def __init__(self, path: Path, read_options: ReadOptions, partitions: dict[str, str | None]) -> None:
         self.path = path
         with open_parquet(path) as file:
             self._schema = file.schema_arrow
             groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-        self._texts = find_text_columns(self._schema.names, layout)
+        self._texts = find_text_columns(self._schema.names, read_options)
         self._partitions = {name: value for name, value in partitions.items() if name not in self._schema.names}
         self._group_rows = [group.num_rows for group in groups]
         self.rows = sum(self._group_rows)
@@ -95,7 +95,7 @@ class ParquetInput:
             if len(range(each["start"], each["stop"], each["step"])) == self.rows
         }
         row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
-        self._rows_per_chunk = max(1, min(_MOST_ROWS, _BYTES_PER_CHUNK // (row_bytes + 1)))
+        self._rows_per_chunk = max(1, min(MAX_ROWS, _BYTES_PER_CHUNK // (row_bytes + 1)))
 
     def header(self) -> dict[str, str]:
         return _unique([*self._schema.names, *self._counters, *self._partitions])
@@ -128,16 +128,16 @@ class ParquetInput:
 
 
 class _GridInput:
-    def __init__(self, path: Path, layout: Layout) -> None:
-        self.path, self._layout = path, layout
-        table = reader_for(path)(path, layout)
-        self._header, self._texts = _unique(table.columns), find_text_columns(table.columns, layout)
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
+        self.path, self._read_options = path, read_options
+        table = reader_for(path)(path, read_options)
+        self._header, self._texts = _unique(table.columns), find_text_columns(table.columns, read_options)
 
     def header(self) -> dict[str, str]:
         return self._header
 
     def _rows_and_problems(self) -> Iterator[tuple[list[Row], dict[int, str]]]:
-        with open_table(self.path, self._layout) as table:
+        with open_table(self.path, self._read_options) as table:
             for rows in _runs(table.rows, lambda row: itemgetter(*self._texts)(row.cells)):
                 yield rows, {index: row.problem for index, row in enumerate(rows) if row.problem}
 
@@ -165,13 +165,13 @@ class _WorkbookInput(_GridInput):
 
 
 class _JsonInput:
-    def __init__(self, path: Path, layout: Layout) -> None:
-        self.path, self._layout = path, layout
-        sample, _ = peek(read_records(path, layout))
+    def __init__(self, path: Path, read_options: ReadOptions) -> None:
+        self.path, self._read_options = path, read_options
+        sample, _ = peek(read_records(path, read_options))
         self._keys = keys_of(sample)
         if not sample:
             raise EmptyFileError
-        self._texts = [self._keys[index] for index in find_text_columns(self._keys, layout)]
+        self._texts = [self._keys[index] for index in find_text_columns(self._keys, read_options)]
 
     def header(self) -> dict[str, str]:
         return _unique(self._keys)
@@ -181,7 +181,7 @@ class _JsonInput:
 
     def chunks(self) -> Iterator[Chunk]:
         with naming_the_file(self.path):
-            for records in _runs(read_records(self.path, self._layout), self._text_of):
+            for records in _runs(read_records(self.path, self._read_options), self._text_of):
                 problems = {index: each.problem for index, each in enumerate(records) if each.problem}
                 texts = [[each.fields.get(key) for each in records] for key in self._texts]
                 yield Chunk(texts, None, records, problems)
@@ -231,7 +231,7 @@ def _runs(items: Iterator[Item], text_of: Callable[[Item], object]) -> Iterator[
     while step := list(islice(items, _ROWS_PER_STEP)):
         run += step
         characters += len(str(text_of(step[0]))) * len(step)
-        if len(run) >= _MOST_ROWS or characters >= _CHARACTERS_PER_CHUNK:
+        if len(run) >= MAX_ROWS or characters >= _CHARACTERS_PER_CHUNK:
             yield run
             run, characters = [], 0
     if run:

@@ -15,7 +15,7 @@ from typing import Never
 
 from tqdm import tqdm
 
-from textcnn_model.data.layout import Layout
+from textcnn_model.data.read_options import ReadOptions
 from textcnn_service.ordered import map_on_threads
 from textcnn_service.scoring import sources
 from textcnn_service.scoring.columns import AddedColumns, Tally, Wishes
@@ -36,7 +36,7 @@ class Job:
     files: Sequence[Path]
     out: Path
     overwrite: bool
-    layout: Layout
+    read_options: ReadOptions
     wishes: Wishes
     stream_suffix: str | None  # The format of standard input, if the user gave it.
 
@@ -44,7 +44,7 @@ class Job:
         return {
             "input": " ".join(input_hashes),
             "model": scorer_version,
-            "options": repr((self.layout, replace(self.wishes, mixed_versions=False), self.stream_suffix)),
+            "options": repr((self.read_options, replace(self.wishes, mixed_versions=False), self.stream_suffix)),
             "columns": repr(columns),
             "release": version("textcnn-serve"),
         }
@@ -62,8 +62,8 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
         stamps = [sources.stamp(each.path) for each in found]
         hashes = [f"{sources.content_hash(each.path)}{each.partitions}" for each in found]
         scorer = load_scorer()
-        layout = replace(job.layout, model_fields=scorer.text_fields)
-        inputs = [open_input(each.path, layout, each.partitions) for each in found]
+        read_options = replace(job.read_options, model_fields=scorer.text_fields)
+        inputs = [open_input(each.path, read_options, each.partitions) for each in found]
         added = AddedColumns(scorer, job.wishes)
         output = kind(job.out, inputs, added)
         identity = job.identity(hashes, scorer.version, added.schema.names)

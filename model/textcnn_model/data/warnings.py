@@ -12,11 +12,11 @@ from textcnn_model.data.table import Place, describe
 
 logger = logging.getLogger(__name__)
 
-_MOST_OF_A_KIND = 5
+MAX_OF_A_KIND = 5
 _CELL_IN_A_TEXT = re.compile(r"(?<=[,;|\t])[^,;|\t\r\n]+|(?<=[\r\n])[^,;|\t\r\n]+(?=[,;|\t])")
 
 
-def report_oddities(path: Path, examples: Sequence[Example], unlabelled: Sequence[Place]) -> None:
+def log_warnings(path: Path, examples: Sequence[Example], unlabelled: Sequence[Place]) -> None:
     labels = [label for label, _ in Counter(label for each in examples for label in each.labels).most_common()]
     notes = [
         *([f"left out for having no label: {describe(unlabelled)}"] if unlabelled else []),
@@ -40,7 +40,7 @@ def _lookalike_labels(examples: Sequence[Example], commonest_first: Sequence[str
         label: firsts.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
         for label in commonest_first
     }
-    for label in [label for label, twin in twins.items() if label != twin][:_MOST_OF_A_KIND]:
+    for label in [label for label, twin in twins.items() if label != twin][:MAX_OF_A_KIND]:
         yield f"{label!r} ({_rows_with(label, examples)}) looks like {twins[label]!r}, but counts as another label"
 
 

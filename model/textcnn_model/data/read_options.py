@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Layout:
+class ReadOptions:
     """A column is a name in any case, or a position from 1. What is not given is worked out from the file."""
 
     text_columns: tuple[str, ...] = ()
