@@ -1,6 +1,12 @@
 """A trained model to a bundle, and back."""
 
-from collections.abc import Sequence
+import logging
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -25,6 +31,8 @@ from textcnn_model.migration import migrate_weights
 from textcnn_model.training.model import Model
 from textcnn_model.training.network import TextCNN
 
+logger = logging.getLogger(__name__)
+
 
 class Export(NamedTuple):
     graph: Graph
@@ -48,14 +56,47 @@ def write_bundle(
         model.network.eval(), padding, exported, IMPORT_TOLERANCE if model.config.imported else TOLERANCE
     )
     exported, record = quantize(model, exported, int8_on) if int8_on else (exported, None)
-    files = {GRAPH_FILE: exported.serialized, TOKENIZER_FILE: model.tokenizer_json.encode()}
+    config = msgspec.structs.replace(model.config, graph=exported.graph, end_id=exported.end_id, quantization=record)
+    destination.write(config, {GRAPH_FILE: exported.serialized, **_files_of(model, weights)})
+    return Export(exported.graph, difference, record)
+
+
+@contextmanager
+def checkpoint(model: Model, destination: Destination) -> Iterator[None]:
+    """Keep a trained model on disk until the block ends well, so that a failed export does not lose the training."""
+    folder = _save_unexported(model, destination)
+    try:
+        yield
+    except BaseException:
+        if folder:
+            command = shlex.join(["textcnn", "export", str(folder), "--out", str(destination.path)])
+            logger.error("The trained model is kept in %s. To try its export again, run: %s", folder, command)
+        raise
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _save_unexported(model: Model, destination: Destination) -> Path | None:
+    """Beside the destination or, as its disk may be the very cause of a failure, among the temporary files."""
+    for parent in (destination.path.parent, None):
+        with suppress(OSError):
+            folder = Path(tempfile.mkdtemp(prefix=f"{destination.path.name[:100]}-unexported-", dir=parent))
+            try:
+                Destination(folder).write(model.config, _files_of(model, weights=True))
+            except BundleError:
+                folder.rmdir()
+            else:
+                return folder
+    return None
+
+
+def _files_of(model: Model, weights: bool) -> dict[str, bytes]:
+    files = {TOKENIZER_FILE: model.tokenizer_json.encode()}
     if model.rows is not None:
         files[ROWS_FILE] = model.rows
     if weights:
         files[WEIGHTS_FILE] = safetensors.torch.save(model.network.state_dict())
-    config = msgspec.structs.replace(model.config, graph=exported.graph, end_id=exported.end_id, quantization=record)
-    destination.write(config, files)
-    return Export(exported.graph, difference, record)
+    return files
 
 
 def read_model(bundle: Bundle) -> Model:

@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -24,13 +25,24 @@ ROWS_FILE = "rows.bin"
 FILE_NAMES = frozenset({CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, ROWS_FILE})
 
 
+class _OpenFile:
+    """A file that can still be read after its folder has been swapped or deleted."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def read_bytes(self) -> bytes:
+        return os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0)
+
+
 @dataclass(frozen=True)
 class Bundle:
     name: str
     folder: Path
     config: Config
     version: str
-    files: Mapping[str, bytes] | None = None  # Held in memory, in place of the folder.
+    files: Mapping[str, _OpenFile | bytes]  # Bytes have been checked already.
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
@@ -38,8 +50,12 @@ class Bundle:
         folder = FolderSwap(Path(path), FILE_NAMES).current()
         if not folder.is_dir():
             raise BundleError(f"no model folder at {path}; give the folder that `textcnn train --out` wrote")
+        files = {}
+        for file_name in FILE_NAMES:
+            with suppress(OSError):  # It is an error only if the file is needed.
+                files[file_name] = _OpenFile(folder / file_name)
         try:
-            fields = msgspec.json.decode(_read(folder / CONFIG_FILE), type=dict[str, Any])
+            fields = msgspec.json.decode(_read(folder / CONFIG_FILE, files.pop(CONFIG_FILE, None)), type=dict[str, Any])
             _check_format(folder, fields.get("format_version"))
             config = msgspec.convert(migrate_config(fields), Config)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -47,19 +63,21 @@ class Bundle:
         # The records change no prediction, so two runs with one seed share a version.
         fields = {name: value for name, value in fields.items() if name not in ("imported", "quantization")}
         content = msgspec.json.encode(fields | {"training": None}, order="sorted")
-        return cls(name, folder, config, version=_checksum(content)[:12])
+        return cls(name, folder, config, _checksum(content)[:12], files)
 
     def read(self, file_name: str) -> bytes:
         """A file's bytes, checked. Use these rather than the path, which may change at any time."""
-        if self.files is not None and file_name in self.files:
-            return self.files[file_name]
-        content = _read(self.folder / file_name)
+        if isinstance(held := self.files.get(file_name), bytes):
+            return held
+        if file_name == GRAPH_FILE and GRAPH_FILE not in self.config.checksums:
+            raise BundleError(f"{self.folder} was trained but not exported; run `textcnn export` on it")
+        content = _read(self.folder / file_name, held)
         if _checksum(content) != self.config.checksums.get(file_name):
             raise damaged(self.folder / file_name, f"its checksum is not the one in {CONFIG_FILE}")
         return content
 
     def in_memory(self) -> "Bundle":
-        """For a process that cannot see the folder. Serving needs no weights, so those may be missing."""
+        """A copy that needs no folder, and pickles. Serving needs no weights, so those may be missing."""
         files = {name: self.read(name) for name in (GRAPH_FILE, TOKENIZER_FILE)}
         with suppress(BundleError):
             files[WEIGHTS_FILE] = self.read(WEIGHTS_FILE)
@@ -72,22 +90,34 @@ class Destination:
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         self.path = local_path(path)
         self._overwrite = overwrite
+        self._check_not_a_link()
         self._swap = FolderSwap(self.path, FILE_NAMES)
-        try:
-            self._swap.prepare()
-            self._check_replaceable()
-        except OSError as error:
-            raise self._unwritable(error) from error
+        with self._claimed():
+            pass
 
     def write(self, config: Config, files: Mapping[str, bytes]) -> None:
         """Put the bundle in place, whole or not at all."""
         checksums = {name: _checksum(content) for name, content in files.items()}
         config = msgspec.structs.replace(config, format_version=FORMAT_VERSION, checksums=checksums)
-        try:
-            self._check_replaceable()  # Again: training takes minutes.
+        self._check_not_a_link()  # Everything is checked again, as training takes minutes.
+        with self._claimed():
             self._swap.replace({**files, CONFIG_FILE: msgspec.json.format(msgspec.json.encode(config)) + b"\n"})
+
+    @contextmanager
+    def _claimed(self) -> Iterator[None]:
+        try:
+            with self._swap.locked():
+                self._check_replaceable()
+                yield
         except OSError as error:
-            raise self._unwritable(error) from error
+            raise BundleError(f"cannot write {self.path}: {error.strerror}") from error
+
+    def _check_not_a_link(self) -> None:
+        """Writing through a link would replace the model that it points to, which is often the way back."""
+        if self.path.is_symlink():
+            raise BundleError(
+                f"{self.path} is a link to {self.path.readlink()}; write to a new folder, and then point the link at it"
+            )
 
     def _check_replaceable(self) -> None:
         if not self.path.exists():
@@ -101,9 +131,6 @@ class Destination:
             raise BundleError(f"{self.path} already exists and is not a model, so not even --overwrite replaces it")
         if names and not self._overwrite:
             raise BundleError(f"{self.path} already exists; pass --overwrite to replace it")
-
-    def _unwritable(self, error: OSError) -> BundleError:
-        return BundleError(f"cannot write {self.path}: {error.strerror}")
 
 
 def damaged(file: Path, reason: str) -> BundleError:
@@ -125,9 +152,9 @@ def _check_format(folder: Path, version: object) -> None:
         )
 
 
-def _read(file: Path) -> bytes:
+def _read(file: Path, opened: _OpenFile | None) -> bytes:
     try:
-        return file.read_bytes()
+        return (opened or file).read_bytes()
     except OSError as error:
         raise BundleError(f"cannot read {file}: {error.strerror}; is this a whole model folder?") from error
 

@@ -3,11 +3,12 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, TICKETS, contents, invoke
+from tests.support import ROOT, SMALL, TICKETS, contents, invoke
 from textcnn_model import Classifier
 from textcnn_model.bundle import FILE_NAMES, Bundle, Destination
 from textcnn_model.errors import BundleError
@@ -82,6 +83,60 @@ def test_overwrite_keeps_the_users_other_files(bundle_copy):
     assert set(contents(bundle_copy)) == {"config.json", "model.onnx", "notes.txt"}
     assert Bundle.open(bundle_copy).read("model.onnx") == b"new"
     assert list(bundle_copy.parent.iterdir()) == [bundle_copy]
+
+
+@pytest.mark.parametrize("spelling", ["live", "live/", "./live/."])
+@pytest.mark.parametrize("command", [["train", TICKETS], ["export", "live"]])
+def test_a_link_is_never_written_through(bundle, bundle_copy, monkeypatch, command, spelling):
+    monkeypatch.chdir(bundle_copy.parent)
+    Path("live").symlink_to("copy")
+    result = invoke(*command, "--out", spelling, "--overwrite")
+    assert (result.exit_code, "is a link to copy" in result.stderr) == (1, True)
+    assert contents(bundle_copy) == contents(bundle)
+
+
+@pytest.mark.parametrize(("folder_mode", "file_mode"), [(0o700, 0o600), (0o750, 0o640), (0o2775, 0o664)])
+def test_overwrite_keeps_the_owner_and_the_permissions(bundle_copy, folder_mode, file_mode):
+    files, config = contents(bundle_copy), Bundle.open(bundle_copy).config
+    (bundle_copy / "rows.bin").unlink()
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    for path in (*bundle_copy.iterdir(), bundle_copy):
+        os.chown(path, *owner)
+        path.chmod(folder_mode if path.is_dir() else file_mode)
+    Destination(bundle_copy, overwrite=True).write(config, files)
+    for path in (*(bundle_copy / name for name in FILE_NAMES), bundle_copy):
+        status, mode = path.stat(), folder_mode if path.is_dir() else file_mode
+        assert (status.st_uid, status.st_gid, status.st_mode & 0o7777) == (*owner, mode)
+
+
+def test_commands_on_one_out_take_turns(bundle_copy):
+    config = Bundle.open(bundle_copy).config
+
+    def write(number):
+        if number % 2:
+            with pytest.raises(BundleError, match="--overwrite"):
+                Destination(bundle_copy)
+        else:
+            Destination(bundle_copy, overwrite=True).write(config, {"model.onnx": b"%d" % number})
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(200)))
+    assert int(Bundle.open(bundle_copy).read("model.onnx")) in range(0, 200, 2)
+    assert list(bundle_copy.parent.iterdir()) == [bundle_copy]
+
+
+def test_a_failed_export_keeps_the_training(tmp_path, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr("textcnn_export.bundling.TOLERANCE", -1)
+        assert invoke("train", TICKETS, "--out", tmp_path / "model", *SMALL, "--epochs=2").exit_code == 1
+    [kept] = tmp_path.iterdir()
+    assert "run `textcnn export` on it" in invoke("predict", kept, "refund").stderr
+    assert invoke(*caplog.text.split("run: textcnn ")[1].split()).exit_code == 0
+    assert Classifier.load(tmp_path / "model").config.training.epochs == 2
+
+
+def test_a_run_that_ends_well_leaves_only_its_model(bundle):
+    assert list(bundle.parent.iterdir()) == [bundle]
 
 
 def test_a_failed_run_leaves_the_old_model(bundle, bundle_copy, tmp_path):

@@ -93,11 +93,12 @@ def train(
     data = read_labelled(file, read_options)
     dev_examples = read_labelled(dev, read_options, is_multi_label(data.examples)).examples if dev else None
 
-    from textcnn_export.bundling import write_bundle
+    from textcnn_export.bundling import checkpoint, write_bundle
     from textcnn_model.training.pipeline import train_model
 
     model = train_model(data, recipe, dev_examples, device)
-    export = write_bundle(model, destination, graph)
+    with checkpoint(model, destination):
+        export = write_bundle(model, destination, graph)
     _account(model.config, data.examples)
     if model.config.missed_its_target:
         click.echo(f"\n{missed_target(model.config)}")
