@@ -5,11 +5,17 @@ from numbers import Real
 
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text
+from textcnn_model.options import Options
 
 
 def checked_texts(texts: Iterable[Text]) -> Iterator[str | dict[str, str | None]]:
     if isinstance(texts, str | Mapping):
         raise InvalidInputError("expected a list of texts, not one text; put it in a list")
+    if hasattr(type(texts), "columns"):  # Iterating over a data frame gives the names of its columns.
+        raise InvalidInputError(
+            'expected a list of texts, not a table; pass one column, as in frame["text"], or for a model with '
+            'fields, frame[fields].to_dict("records")'
+        )
     for index, text in enumerate(texts):
         if isinstance(text, str):
             yield text
@@ -20,10 +26,7 @@ def checked_texts(texts: Iterable[Text]) -> Iterator[str | dict[str, str | None]
 
 
 def check_options(top_k: int | None, threshold: float | None) -> None:
-    if top_k is not None and top_k < 1:
-        raise InvalidInputError(f"top_k must be at least 1, not {top_k}")
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise InvalidInputError(f"threshold must be from 0 to 1, not {threshold}")
+    Options(top_k, threshold=threshold)
 
 
 def _checked_field(value: object, index: int, name: str) -> str | None:

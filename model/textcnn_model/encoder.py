@@ -1,7 +1,9 @@
 """Texts to token ids, by the same code in training and serving."""
 
+import unicodedata
 from collections.abc import Sequence
-from typing import cast
+from functools import cache, partial
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,13 @@ from textcnn_model.config import TextRules
 from textcnn_model.errors import InvalidInputError
 
 TokenIds = NDArray[np.int64]
+
+
+class Encoded(NamedTuple):
+    texts: list[str]
+    token_ids: list[TokenIds]
+    truncated: list[bool]
+    unreadable: list[bool]  # Whether the model has nothing to go on.
 
 
 def compile_tokenizer(tokenizer_json: str) -> CompiledTokenizer:
@@ -29,7 +38,18 @@ class Encoder:
             slice(limit) if rules.truncation_side == "right" else slice(-limit, None)
             for limit in (rules.max_tokens, self._max_characters)
         )
-        self.empty_length = len(self._token_ids([""], None)[0])  # The special tokens, if there are any.
+        special_ids = self._token_ids([""], None)[0].tolist()
+        self.empty_length = len(special_ids)
+        self._is_word = cache(partial(_is_word, tokenizer, {rules.unknown_id, *special_ids}))
+
+    def read(self, texts: list[str]) -> Encoded:
+        """A text is unreadable if it has no tokens, or only unknown ones among punctuation and digits."""
+        token_ids, truncated = self.encode(texts)
+        empty, is_word = self.empty_length, self._is_word
+        unreadable = [
+            len(ids) == empty or not (is_word(ids.item(0)) or self._is_readable(ids.tolist())) for ids in token_ids
+        ]
+        return Encoded(texts, token_ids, truncated, unreadable)
 
     def encode(self, texts: Sequence[str]) -> tuple[list[TokenIds], list[bool]]:
         """Each text's token ids, up to the limit, and whether it had more."""
@@ -58,6 +78,9 @@ class Encoder:
         dropped = self._rules.unknown_id if self._rules.drop_unknown else None
         return [[each for each in encoding.ids if each != dropped] for encoding in encodings]
 
+    def _is_readable(self, ids: list[int]) -> bool:
+        return self._rules.unknown_id not in ids or any(map(self._is_word, ids))
+
     def _token_ids(self, texts: Sequence[str], truncation: Truncation | None) -> list[TokenIds]:
         try:
             encodings = self._tokenizer.encode_batch(
@@ -72,3 +95,10 @@ class Encoder:
                 "a text is not valid Unicode (it has a lone surrogate); check how it was decoded"
             ) from error
         return cast("list[TokenIds]", [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings])
+
+
+def _is_word(tokenizer: CompiledTokenizer, special_ids: set[int | None], token_id: int) -> bool:
+    """Whether a token has a letter or an emoji in it."""
+    token = "" if token_id in special_ids else tokenizer.id_to_token(token_id) or ""
+    # SentencePiece writes a space as U+2581, which is a symbol.
+    return any(each.isalpha() or unicodedata.category(each) == "So" for each in token.replace("\u2581", ""))

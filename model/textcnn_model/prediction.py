@@ -28,8 +28,8 @@ class Explanation(msgspec.Struct, gc=False):
 class Prediction(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, gc=False):
     """The likeliest `label` and its `score` or, from a multi-label model, the `labels` that apply.
 
-    `abstained` says not to rely on them, because the text has no tokens, or its `certainty` is under the threshold.
-    There is a `certainty` only where there is a threshold.
+    `abstained` says not to rely on them, because the model knows none of the text's words, or because its
+    `certainty` is under the threshold. There is a `certainty` only where there is a threshold.
     `truncated` says that the text ran past the model's limit, and the rest was not read.
     """
 

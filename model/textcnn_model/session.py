@@ -49,9 +49,10 @@ class Session:
         self._release_memory = onnxruntime.RunOptions()
         self._release_memory.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
-    def run(self, token_ids: NDArray[np.int64]) -> NDArray[np.float32]:
+    def run(self, token_ids: NDArray[np.int64], release: bool = False) -> NDArray[np.float32]:
+        """`release` hands scratch memory back after this call, however large the call is."""
         options = None
-        if token_ids.size > MOST_TOKENS_IN_A_SMALL_CALL:
+        if token_ids.size > MOST_TOKENS_IN_A_SMALL_CALL and not release:
             self._release_at = monotonic() + _SECONDS_TO_KEEP_MORE
         elif self._release_at and self.has_spare_memory():
             options, self._release_at = self._release_memory, 0

@@ -45,7 +45,7 @@ def test_lookups_match_pytorch_however_the_kernels_share_tables(kernels, filters
 
 def test_more_padding_changes_not_even_the_rounding(bundle, classifier):
     run = Session(Bundle.open(bundle).read(GRAPH_FILE)).run
-    for token_ids in classifier.score(TICKETS.read_text().splitlines()[:20]).token_ids:
+    for token_ids in classifier.run(TICKETS.read_text().splitlines()[:20]).token_ids:
         assert len({run(np.pad(token_ids, (0, pads))[None]).tobytes() for pads in range(12)}) == 1
 
 

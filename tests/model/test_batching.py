@@ -55,6 +55,6 @@ def test_the_sizes_for_a_gpu_change_no_probability(bundle, classifier, graph):
     opened = Bundle.open(bundle)
     batching = Batching.of(msgspec.structs.replace(opened.config, graph=graph), on_gpu=True)
     session = Session(opened.read(GRAPH_FILE))
-    scored = classifier.score(["", "refund " * 900, "where is my parcel"] * 20)
+    scored = classifier.run(["", "refund " * 900, "where is my parcel"] * 20)
     batching.warm_up(session.run)
     assert batching.run(session.run, scored.token_ids) == pytest.approx(scored.probabilities, abs=1e-6)

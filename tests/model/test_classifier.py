@@ -1,17 +1,23 @@
 import logging
+import pickle
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
+import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import TICKETS
+from tests.support import ROOT, TICKETS
 from textcnn_model import Classifier, session
-from textcnn_model.bundle import TOKENIZER_FILE
+from textcnn_model.bundle import TOKENIZER_FILE, Bundle
 from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DeviceError, InvalidInputError
+from textcnn_model.options import Options
+from textcnn_model.results import Results
 from textcnn_service.cli.serve import DEMO
 
 WORDS = TICKETS.read_text().split()
@@ -40,7 +46,10 @@ def test_a_large_input_keeps_its_order_across_threads(bundle):
 
 @pytest.mark.parametrize(
     ("text", "abstained"),
-    [("", True), (" \t\n", True), ("\0\u200b", True), ("refund", False), ("ᚠᚢᚦ ᚨᚱᚲ", False)],
+    [
+        *((text, True) for text in ("", " \t\n", "\0\u200b", "ᚠᚢᚦ ᚨᚱᚲ", "🎉🎉", "Привет, вы выиграли 500!")),
+        *((text, False) for text in ("refund", "🎉 refund", "404?")),
+    ],
 )
 def test_every_text_gets_a_prediction(classifier, text, abstained):
     [prediction] = classifier.predict([text])
@@ -109,3 +118,58 @@ def test_a_gpu_that_fails_its_first_call_has_not_started(bundle, classifier, mon
     with pytest.raises(DeviceError, match="out of memory"):
         Classifier.load(bundle, "cuda")
     assert Classifier.load(bundle, "auto").predict(["refund"]) == classifier.predict(["refund"])
+
+
+def test_a_data_frame_is_not_read_as_its_column_names(classifier):
+    frame = pd.read_csv(TICKETS)
+    with pytest.raises(InvalidInputError, match=r'frame\["text"\]'):
+        classifier.predict(frame)
+    assert len(classifier.predict(frame["text"])) == len(frame)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [shutil.rmtree, lambda folder: shutil.copytree(ROOT / "tests/bundles/format-2", folder, dirs_exist_ok=True)],
+)
+def test_a_loaded_classifier_no_longer_needs_its_folder(bundle_copy, classifier, change):
+    loaded = Classifier.load(bundle_copy)
+    change(bundle_copy)
+    for each in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert each.predict(["refund"], explain=True) == classifier.predict(["refund"], explain=True)
+
+
+def test_an_open_bundle_explains_after_its_folder_is_gone(bundle_copy):
+    classifier = Classifier(Bundle.open(bundle_copy))
+    shutil.rmtree(bundle_copy)
+    assert classifier.predict(["refund"], explain=True)[0].explanation.phrases
+
+
+def test_without_its_weights_a_model_says_that_it_cannot_explain(bundle_copy):
+    (bundle_copy / "weights.safetensors").unlink()
+    classifier = Classifier.load(bundle_copy)
+    assert "weights.safetensors is missing" in classifier.why_not_explainable()
+    with pytest.raises(InvalidInputError, match="cannot explain"):
+        classifier.predict(["refund"], explain=True)
+
+
+def test_one_thread_is_one_for_the_tokenizer_too(bundle):
+    tokenizers.set_max_threads(2)
+    Classifier.load(bundle, threads=1)
+    assert tokenizers.get_max_threads() == 1
+
+
+def test_callers_with_different_options_can_share_one_run(classifier):
+    texts, asked = ["refund", "", "late parcel", "my password"], [(2, False, 0.9), (None, True, None)]
+    output = classifier.run(texts)
+    for rows, options in zip((slice(0, 1), slice(1, 4)), asked, strict=True):
+        shared, alone = Results(output, Options(*options), rows).predictions(), classifier.predict(texts, *options)
+        assert shared == alone[rows]
+
+
+def test_memory_is_released_once_even_where_every_call_is_large(bundle, monkeypatch):
+    monkeypatch.setattr(session, "MOST_TOKENS_IN_A_SMALL_CALL", 0)
+    monkeypatch.setattr(session, "_SECONDS_TO_KEEP_MORE", 0)
+    classifier = Classifier.load(bundle)
+    assert classifier._session.has_spare_memory()
+    classifier.release_spare_memory()
+    assert not classifier._session.has_spare_memory()

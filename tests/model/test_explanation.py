@@ -37,7 +37,7 @@ def assert_terms_add_up(folder):
     classifier, network = Classifier.load(folder), read_model(Bundle.open(folder)).network.eval()
     as_trained = Batching(classifier.config.text_rules.padding.in_full())
     predictions = classifier.predict(TEXTS, explain=True)
-    for text, ids, prediction in zip(TEXTS, classifier.score(TEXTS).token_ids, predictions, strict=True):
+    for text, ids, prediction in zip(TEXTS, classifier.run(TEXTS).token_ids, predictions, strict=True):
         why = prediction.explanation
         with torch.inference_mode():
             logit = as_trained.run(network.logits, [ids])[0, classifier.labels.index(prediction.label)]

@@ -30,7 +30,9 @@ class Outcomes:
     def of(cls, classifier: Classifier, examples: Sequence[Example], threshold: float | None = None) -> Self:
         config = classifier.config
         threshold = config.threshold_for(threshold)
-        blocks = classifier.in_blocks([each.text for each in examples], lambda each: (each.probabilities, each.empty))
+        blocks = classifier.in_blocks(
+            [each.text for each in examples], lambda each: (each.probabilities, each.unreadable)
+        )
         probabilities, empty = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         return cls(examples, probabilities, empty.astype(np.bool_), config.labels, config.label_thresholds, threshold)
 

@@ -12,7 +12,6 @@ from textcnn_model.architecture.layers import Activation, Conv, MaxOverTime, Rel
 from textcnn_model.bundle import WEIGHTS_FILE, Bundle
 from textcnn_model.config import Config
 from textcnn_model.encoder import TokenIds
-from textcnn_model.errors import InvalidInputError
 from textcnn_model.migration import migrate_weights
 
 Floats = NDArray[np.float32]
@@ -48,8 +47,6 @@ class Terms:
     """Works in NumPy on the saved weights, as a graph that told its winning windows would be a third slower."""
 
     def __init__(self, bundle: Bundle) -> None:
-        if reason := why_not_explainable(bundle.config):
-            raise InvalidInputError(f"{bundle.name} cannot explain its predictions: {reason}")
         assert bundle.config.architecture is not None
         weights = migrate_weights(safetensors.numpy.load(bundle.read(WEIGHTS_FILE)), bundle.config.format_version)
         self._embedding, self._head = weights["embedding.weight"], weights["output.weight"]

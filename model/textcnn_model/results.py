@@ -1,0 +1,138 @@
+"""A model's answers as columns, with one entry for each text. A `Prediction` is made only on request."""
+
+from collections.abc import Callable, Sequence
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textcnn_model.config import Config
+from textcnn_model.decisions import certainty_of, chosen_labels, likeliest_first, rounded_off
+from textcnn_model.encoder import Encoded, TokenIds
+from textcnn_model.options import Options
+from textcnn_model.prediction import Explanation, Prediction
+
+Explain = Callable[[str, TokenIds, int], Explanation]  # Given a text, its tokens and a label's column.
+
+
+class Output:
+    """What a model said about a batch of texts. No option changes it, so callers with any options can share one."""
+
+    tokenize_seconds = inference_seconds = 0.0
+    _certainty: list[float] | None = None
+    _ranking: NDArray[np.int64] | None = None
+
+    def __init__(
+        self, config: Config, encoded: Encoded, probabilities: NDArray[np.float32], explain: Explain | None = None
+    ) -> None:
+        self.config, self.probabilities, self.explain = config, probabilities, explain
+        self.texts, self.token_ids, self.truncated, self.unreadable = encoded
+        self.rounded = rounded_off(probabilities)
+        self.top_column: list[int] = probabilities.argmax(axis=1).tolist()
+        self.score: list[float] = list(map(self.rounded.item, range(len(probabilities)), self.top_column))
+        self.label = list(map(config.labels.__getitem__, self.top_column))
+        self.labels = self._labels_that_apply() if config.multi_label else None
+
+    @property
+    def certainty(self) -> list[float]:
+        if self._certainty is None:
+            self._certainty = certainty_of(self.probabilities, self.config.label_thresholds)
+        return self._certainty
+
+    @property
+    def ranking(self) -> NDArray[np.int64]:
+        """Each text's columns, likeliest first."""
+        if self._ranking is None:
+            self._ranking = likeliest_first(self.probabilities)
+        return self._ranking
+
+    def _labels_that_apply(self) -> list[list[str]]:
+        """Each text's labels that reach their thresholds, likeliest first."""
+        rows, columns = chosen_labels(self.probabilities, self.config.label_thresholds).nonzero()
+        order = np.argsort(-self.probabilities[rows, columns], kind="stable")
+        labels: list[list[str]] = [[] for _ in self.top_column]
+        for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+            labels[row].append(self.config.labels[column])
+        return labels
+
+
+class Results:
+    """One caller's rows of an `Output`, under that caller's options. The columns are named as in `Prediction`."""
+
+    __slots__ = ("options", "output", "rows", "threshold")
+
+    def __init__(self, output: Output, options: Options, rows: slice = slice(None)) -> None:
+        self.output, self.options, self.rows = output, options, rows
+        self.threshold = output.config.threshold_for(options.threshold)
+
+    @property
+    def label(self) -> list[str]:
+        """The likeliest label, of a multi-label model too."""
+        return self.output.label[self.rows]
+
+    @property
+    def score(self) -> list[float]:
+        return self.output.score[self.rows]
+
+    @property
+    def labels(self) -> list[list[str]] | None:
+        """Only a multi-label model has these."""
+        return self.output.labels and self.output.labels[self.rows]
+
+    @property
+    def probabilities(self) -> NDArray[np.float64]:
+        """[texts, labels], rounded, in the order of the model's labels."""
+        return self.output.rounded[self.rows]
+
+    @property
+    def certainty(self) -> list[float]:
+        return self.output.certainty[self.rows]
+
+    @property
+    def abstained(self) -> list[bool]:
+        return abstentions(self.output.unreadable[self.rows], self.certainty if self.threshold else (), self.threshold)
+
+    @property
+    def truncated(self) -> list[bool]:
+        return self.output.truncated[self.rows]
+
+    def top(self, k: int) -> tuple[list[list[str]], list[list[float]]]:
+        """Each text's `k` likeliest labels, and their probabilities."""
+        columns, label_at = self.output.ranking[self.rows, :k], self.output.config.labels.__getitem__
+        values = self.probabilities[np.arange(len(columns))[:, None], columns]
+        return [list(map(label_at, row)) for row in columns.tolist()], values.tolist()
+
+    def predictions(self) -> list[Prediction]:
+        output, rows, common = self.output, self.rows, (self._shown(), self.abstained, self.truncated)
+        if output.labels is None:
+            predictions = [
+                Prediction(label=label, score=score, probabilities=shown, abstained=abstained, truncated=truncated)
+                for label, score, shown, abstained, truncated in zip(self.label, self.score, *common, strict=True)
+            ]
+        else:
+            predictions = [
+                Prediction(labels=labels, probabilities=shown, abstained=abstained, truncated=truncated)
+                for labels, shown, abstained, truncated in zip(output.labels[rows], *common, strict=True)
+            ]
+        if self.threshold is not None:
+            for prediction, certainty in zip(predictions, self.certainty, strict=True):
+                prediction.certainty = certainty
+        if self.options.explain and output.explain:
+            explanations = map(output.explain, output.texts[rows], output.token_ids[rows], output.top_column[rows])
+            for prediction, explanation in zip(predictions, explanations, strict=True):
+                prediction.explanation = explanation
+        return predictions
+
+    def _shown(self) -> list[dict[str, float]]:
+        top_k = self.options.top_k
+        if top_k == 1:  # This needs no sort.
+            return [{label: score} for label, score in zip(self.label, self.score, strict=True)]
+        labels, values = self.top(top_k) if top_k else (repeat(self.output.config.labels), self.probabilities.tolist())
+        return list(map(dict, map(zip, labels, values)))
+
+
+def abstentions(unreadable: list[bool], certainty: Sequence[float], threshold: float | None) -> list[bool]:
+    """Which texts a model abstains on: those that it cannot read, and those under the threshold."""
+    if not threshold:
+        return unreadable
+    return [flag or value < threshold for flag, value in zip(unreadable, certainty, strict=True)]
