@@ -48,12 +48,14 @@ MALFORMED = [
     (b"text=hello", 400, "JSON"),
     (b'{"text": "caf\xe9"}', 400, "UTF-8"),
     (b'{"text": "\\ud800 alone"}', 400, "surrogate"),
+    (rb'{"texts": ["\ud83d\ude00 \\ud800", "half \ud83d"]}', 400, r"\ud83d at byte 41 is half of a character"),
+    (rb'{"text": "\ude00 half"}', 400, r"\ude00 at byte 10 is half of a character"),
     (b'{"text": "a\0"}', 400, "JSON"),
     (b'{"text": "a", "explain": 1}', 422, "explain"),
     (b'{"texts": ' + b"[" * 100_000, 422, "$.texts[0]"),
     (b"{}", 422, "exactly one"),
     (b'{"text": "a", "texts": ["b"]}', 422, "exactly one"),
-    (b'{"text": null}', 422, "$.text"),
+    (b'{"text": null}', 422, "exactly one"),
     (b'{"texts": "a"}', 422, "$.texts"),
     (b'{"texts": ["a", 1]}', 422, "$.texts[1]"),
     (b'{"txt": "a"}', 422, "txt"),
@@ -168,6 +170,7 @@ def test_schemathesis_finds_no_fault(server, tmp_path):
     checks = ",".join(["not_a_server_error", "negative_data_rejection", *conformance])
     options = ["--checks", checks, "--seed=1", "--max-examples=60", "--generation-database=none", "--no-color"]
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.base_url}/openapi.json", *options]
+    (tmp_path / "schemathesis.toml").write_text('[checks.negative_data_rejection]\nexpected-statuses = ["4xx"]')
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout
 

@@ -50,6 +50,9 @@ def test_quote_marks_in_texts_are_not_counted_as_texts(server):
     [
         ("gzip", gzip.compress(BODY), 200),
         ("GZIP", gzip.compress(b" " * 10**6 + BODY), 200),
+        ("gzip", gzip.compress(BODY[:9]) + gzip.compress(b"") + gzip.compress(BODY[9:] + b" " * 10**6), 200),
+        ("gzip", gzip.compress(b" " * 2**23) * 2 + gzip.compress(BODY), 413),
+        ("gzip", gzip.compress(BODY) + b"junk", 400),
         ("deflate", zlib.compress(BODY), 200),
         ("gzip", gzip.compress(b" " * 2**24 + BODY), 413),
         ("gzip", gzip.compress(BODY)[:-9], 400),

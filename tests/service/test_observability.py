@@ -95,7 +95,8 @@ def test_traces_continue_the_callers_and_reach_a_collector(bundle):
     with HTTPServer(("127.0.0.1", 0), Collector) as collector:
         threading.Thread(target=collector.serve_forever, daemon=True).start()
         variables = {
-            "PATH": os.environ["PATH"],
+            **{name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")},
+            "OTEL_TRACES_EXPORTER": "OTLP",
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
         }
         with serving(bundle, "--workers=2", "--access-log", env=variables) as server:

@@ -132,6 +132,29 @@ def test_a_wrong_tensor_is_a_clear_error(server, arguments, status, cause):
     assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "nulls"),
+    [
+        ("/predict", {"text": "refund"}, dict.fromkeys(["texts", "explain", "top_k", "threshold"])),
+        ("/predict", {"texts": TEXTS}, {"text": None}),
+        ("/models/tickets", {"inputs": TEXTS}, {"parameters": dict.fromkeys(["top_k", "function_to_apply"])}),
+        ("/v1/models/tickets:predict", {"instances": TEXTS}, {"inputs": None, "parameters": {"threshold": None}}),
+        (INFER, {"inputs": [tensor()]}, {"id": None, "outputs": None, "parameters": {"binary_data_output": None}}),
+        (
+            INFER,
+            {"inputs": [tensor()], "outputs": [{"name": "label"}]},
+            {"outputs": [{"name": "label", "parameters": dict.fromkeys(["classification", "binary_data"])}]},
+        ),
+    ],
+)
+def test_null_means_absent(server, path, body, nulls):
+    assert server.post(path, json=body | nulls).raise_for_status().content == server.post(path, json=body).content
+
+
+def test_a_grpc_parameter_with_no_value_is_absent(stub):
+    assert stub.ModelInfer(rpc_request(parameters={"threshold": {}})) == stub.ModelInfer(rpc_request())
+
+
 def test_v1_takes_rows_objects_and_options_and_explains(server):
     instances = [TEXTS[0], [TEXTS[0]], {"text": TEXTS[0]}]
     reply = server.post("/v1/models/tickets:explain", json={"inputs": instances, "parameters": {"top_k": 1}}).json()

@@ -101,7 +101,7 @@ class Dialogue:
         top_k, threshold = top_k and int(top_k), None if threshold is None else float(threshold)  # NumPy's, perhaps.
         try:
             body = msgspec.json.encode(
-                PredictRequest(texts=texts, top_k=top_k, explain=bool(explain), threshold=threshold)
+                PredictRequest(texts=texts, top_k=top_k, explain=bool(explain) or None, threshold=threshold)
             )
         except UnicodeEncodeError as error:
             raise InvalidInputError("a text is not valid Unicode (it has a lone surrogate)") from error

@@ -65,7 +65,8 @@ async def read_body(exchange: HttpExchange, connection: Connection, budget: Budg
             raise TooLargeError(TOO_MANY_TEXTS)
         if size > _SMALL_BYTES:
             budget.hold(exchange, len(chunk))
-        chunks.append(chunk)
+        if chunk:
+            chunks.append(chunk)
     body = b"".join(chunks)
     # Empty objects have no quotes.
     if brackets > _MOST_VALUES and _commas_outside_strings(body[: exchange.json_length]) > most_quotes:
@@ -95,14 +96,17 @@ async def _inflated(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
     try:
         async for chunk in chunks:
-            while inflated := inflater.decompress(chunk, _INFLATED_PER_TURN):
-                yield inflated
-                chunk = inflater.unconsumed_tail
+            while chunk:
+                if inflater.eof:  # A gzip stream may be several members, one after another.
+                    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+                yield inflater.decompress(chunk, _INFLATED_PER_TURN)
+                chunk = inflater.unused_data or inflater.unconsumed_tail
                 await asyncio.sleep(0)
+        yield inflater.flush()
     except zlib.error as error:
         raise MalformedRequestError(f"the body is not compressed as its Content-Encoding says ({error})") from error
-    if not inflater.eof or inflater.unused_data:
-        raise MalformedRequestError("the compressed body is cut short, or has more after its end")
+    if not inflater.eof:
+        raise MalformedRequestError("the compressed body is cut short")
 
 
 def _check_size(size: int) -> None:

@@ -33,7 +33,9 @@ def responses(*reply_types: type[msgspec.Struct]) -> dict[int | str, dict[str, A
 def complete_schema(api: FastAPI, needs_key: bool) -> None:
     schema = api.openapi()  # FastAPI serves this very dictionary.
     _, components = msgspec.json.schema_components(_TYPES, ref_template=_REFERENCE)
-    components["PredictRequest"]["oneOf"] = [{"required": ["text"]}, {"required": ["texts"]}]
+    components["PredictRequest"]["oneOf"] = [
+        {"required": [name], "properties": {name: {"not": {"type": "null"}}}} for name in ("text", "texts")
+    ]
     schema["components"] = {"schemas": components}
     if needs_key:
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

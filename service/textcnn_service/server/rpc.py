@@ -209,10 +209,10 @@ def _inputs(request: protocol.ModelInferRequest) -> list[Input]:
 
 
 def _threshold(request: protocol.ModelInferRequest) -> float | None:
-    if "threshold" not in request.parameters:
+    parameter = request.parameters.get("threshold")
+    if not (kind := parameter and parameter.WhichOneof("parameter_choice")):
         return None
-    parameter = request.parameters["threshold"]
-    value = getattr(parameter, parameter.WhichOneof("parameter_choice") or "string_param")
+    value = getattr(parameter, kind)
     try:
         return float(str(value))  # Some clients can send only strings and integers.
     except ValueError:

@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import UNSET, UnsetType
 
 from textcnn_model.architecture.layers import Architecture, Positive
 from textcnn_model.config import Graph, ImportRecord, QuantizationRecord, Rate, TrainingRecord
@@ -22,13 +21,13 @@ class PredictRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=T
     """Either one `text` or a list of `texts`. A text is a string, or an object of the model's `text_fields`.
 
     `top_k` keeps only that many probabilities. `explain` adds the phrases that decided each label.
-    `threshold` is the certainty under which to abstain, in place of the model's own.
+    `threshold` is the certainty under which to abstain, in place of the model's own. Null means absent.
     """
 
-    text: SentText | UnsetType = UNSET
-    texts: Annotated[list[SentText], msgspec.Meta(extra_json_schema={"maxItems": MAX_TEXTS})] | UnsetType = UNSET
+    text: SentText | None = None
+    texts: Annotated[list[SentText], msgspec.Meta(extra_json_schema={"maxItems": MAX_TEXTS})] | None = None
     top_k: Positive | None = None
-    explain: bool = False
+    explain: bool | None = None
     threshold: Rate | None = None
 
 

@@ -60,11 +60,14 @@ class Tracing:
 def tracing_from_environment() -> Tracing | None:
     """A set-up that cannot work only logs a warning, as platforms inject these variables into every service."""
 
-    def otlp(setting: str) -> str | None:
-        return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{setting}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{setting}")
+    def variable(name: str) -> str:
+        return os.environ.get(f"OTEL_{name}", "").strip().lower()
 
-    exporter = os.environ.get("OTEL_TRACES_EXPORTER") or ("otlp" if otlp("ENDPOINT") else "none")
-    if exporter == "none" or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+    def otlp(setting: str) -> str:
+        return variable(f"EXPORTER_OTLP_TRACES_{setting}") or variable(f"EXPORTER_OTLP_{setting}")
+
+    exporter = variable("TRACES_EXPORTER") or ("otlp" if otlp("ENDPOINT") else "none")
+    if exporter == "none" or variable("SDK_DISABLED") == "true":
         return None
     if exporter != "console" and (exporter, otlp("PROTOCOL") or "http/protobuf") != ("otlp", "http/protobuf"):
         logger.warning("No traces will be sent: the exporter must be console, or otlp over http/protobuf")

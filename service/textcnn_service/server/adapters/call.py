@@ -1,6 +1,7 @@
 """What every adapter has in common."""
 
 import codecs
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -20,6 +21,9 @@ from textcnn_service.server.schemas import check_count
 
 Part = TypeVar("Part")
 Decoded = TypeVar("Decoded")
+
+_HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_LONE_SURROGATE = re.compile(rb"%s(?!%s)|%s(?<!%s.{6})" % (_HIGH, _LOW, _LOW, _HIGH))
 
 
 class Parameters(msgspec.Struct, frozen=True):
@@ -60,6 +64,11 @@ def decoded(body: bytes, decoder: msgspec.json.Decoder[Decoded], expected: str) 
     except msgspec.ValidationError as error:
         raise InvalidInputError(f"{str(error)[:200]}; {expected}") from error
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if half := _LONE_SURROGATE.search(body.replace(b"\\\\", b"..")):  # An escaped backslash starts no escape.
+            raise MalformedRequestError(
+                f"{half[0].decode()} at byte {half.start():,} is half of a character (a lone surrogate), "
+                "as when a text is cut in the middle of an emoji; cut texts between whole characters"
+            ) from error
         raise MalformedRequestError(f"the body is not valid UTF-8 JSON ({error}); {expected}") from error
 
 

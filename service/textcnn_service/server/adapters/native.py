@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import msgspec
-from msgspec import UNSET
 from msgspec.json import encode
 
 from textcnn_model.classifier import Classifier
@@ -39,10 +38,10 @@ def _maker(model: str, version: str) -> bytes:
 class NativeCall(PredictionsCall):
     def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
         request = decoded(body, _DECODER, _EXPECTED)
-        if request.text is not UNSET and request.texts is UNSET:
+        if request.text is not None and request.texts is None:
             self.texts, self.single = [request.text], True
-        elif request.texts is not UNSET and request.text is UNSET:
+        elif request.texts is not None and request.text is None:
             self.texts = request.texts
         else:
             raise InvalidInputError(f"exactly one of `text` and `texts` is needed; {_EXPECTED}")
-        self.top_k, self.explain, self.threshold = request.top_k, request.explain, request.threshold
+        self.top_k, self.explain, self.threshold = request.top_k, bool(request.explain), request.threshold

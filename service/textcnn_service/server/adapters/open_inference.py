@@ -19,10 +19,10 @@ class _Parameters(msgspec.Struct, frozen=True):
     """Those of the request, of an input and of an output. Any others are ignored."""
 
     threshold: float | None = None
-    binary_data_output: bool = False
+    binary_data_output: bool | None = None
     binary_data_size: int | None = None
     binary_data: bool | None = None
-    classification: int = 0
+    classification: int | None = None
 
 
 class _Shape(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
@@ -38,7 +38,7 @@ class _Output(msgspec.Struct):
 class _Input(_Output, kw_only=True):
     datatype: str
     shape: _Shape
-    data: list[str | tuple[str]] = []
+    data: list[str | tuple[str]] | None = None
 
 
 class _Request(msgspec.Struct):
@@ -63,12 +63,13 @@ class OpenInferenceCall(TensorCall, HttpCall[list[bytes]]):
             request = decoded(body[: exchange.json_length], _DECODER, _EXPECTED)
             inputs = list(_inputs(request, body[exchange.json_length or len(body) :]))
         parameters, outputs = request.parameters or _NONE, {}
+        raw_by_default = bool(parameters.binary_data_output)
         for output in request.outputs or ():
             own = output.parameters or _NONE
             if own.classification:
                 raise InvalidInputError(NO_CLASSIFICATION)
-            outputs[output.name] = parameters.binary_data_output if own.binary_data is None else own.binary_data
-        super().__init__(inputs, outputs, parameters.binary_data_output, parameters.threshold, classifier)
+            outputs[output.name] = raw_by_default if own.binary_data is None else own.binary_data
+        super().__init__(inputs, outputs, raw_by_default, parameters.threshold, classifier)
         self._id = request.id
 
     def reply(self, parts: list[list[bytes]], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
@@ -93,7 +94,9 @@ def _inputs(request: _Request, raw: bytes) -> Iterator[Input]:
     for each in request.inputs:
         shape = [each.shape.rows] if each.shape.columns is None else [each.shape.rows, each.shape.columns]
         if (size := (each.parameters or _NONE).binary_data_size) is None:
-            yield Input(each.name, each.datatype, shape, [row if isinstance(row, str) else row[0] for row in each.data])
+            yield Input(
+                each.name, each.datatype, shape, [row if isinstance(row, str) else row[0] for row in each.data or ()]
+            )
         elif 0 <= size <= len(raw) - start:
             yield Input(each.name, each.datatype, shape, raw[start : (start := start + size)])
         else:
