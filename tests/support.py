@@ -103,6 +103,11 @@ class Server(httpx2.Client):
     def workers(self):
         return psutil.Process(self.process.pid).children()
 
+    def megabytes(self):
+        """The most memory that the server's own process has held."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
     def metrics(self):
         """Each sample, by its name less `textcnn_` and its labels' values."""
         families = text_string_to_metric_families(self.get("/metrics").text)

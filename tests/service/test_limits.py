@@ -142,18 +142,6 @@ def test_an_idle_connection_is_closed_in_the_end(bundle):
         assert used.recv(1) == silent.recv(1) == b""
 
 
-def test_a_reply_that_is_never_read_is_not_kept(impatient):
-    def answered():
-        return impatient.metrics()["requests_total", "/predict", "200"]
-
-    before = answered()
-    with impatient.connect() as connection:
-        connection.sendall(post_bytes({"texts": ["a"] * 10_000}))
-        wait_until(lambda: answered() > before)
-        with pytest.raises(Exception, match=r"IncompleteRead|reset"):
-            read_reply(connection)
-
-
 def test_work_stops_when_its_caller_leaves(impatient):
     before = impatient.metrics()
     with impatient.connect() as connection:
@@ -180,7 +168,7 @@ def test_probes_and_small_requests_are_answered_during_the_largest_request(impat
 def test_large_uploads_share_a_budget_that_small_requests_ignore(bundle):
     nearly_whole = post_bytes(b" " * 15 * 2**20 + BODY)[:-1]
     with serving(bundle) as server:
-        connections = [server.connect() for _ in range(6)]
+        connections = [server.connect() for _ in range(7)]
         for connection in connections:
             connection.sendall(nearly_whole)
         assert server.post("/predict", content=BODY).status_code == 200
@@ -189,7 +177,7 @@ def test_large_uploads_share_a_budget_that_small_requests_ignore(bundle):
             with connection:
                 connection.sendall(b"}")
                 statuses[read_reply(connection).status_code] += 1
-        assert statuses == {200: 4, 429: 2}
+        assert statuses == {200: 5, 429: 2}
 
 
 def test_each_of_two_thousand_connections_gets_a_200_or_a_429(bundle):

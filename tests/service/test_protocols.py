@@ -5,7 +5,6 @@ import json
 import os
 import socket
 import ssl
-import struct
 
 import grpc
 import numpy as np
@@ -16,20 +15,12 @@ from huggingface_hub.errors import HfHubHTTPError
 from open_inference.grpc import protocol
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
+from tests.service.tensors import TEXTS, framed, rpc_request, tensor
 from tests.support import serving, textcnn, wait_until
 from textcnn_model import Classifier
 from textcnn_service.server.schemas import MAX_TEXTS
 
-TEXTS = ["I was charged twice", 'Wo ist mein "Päckchen" 📦', ""]
 INFER = "/v2/models/tickets/infer"
-
-
-def tensor(texts=TEXTS, **changes):
-    return {"name": "text", "datatype": "BYTES", "shape": [len(texts)], "data": texts} | changes
-
-
-def framed(texts):
-    return b"".join(struct.pack("<I", len(text.encode())) + text.encode() for text in texts)
 
 
 def binary(raw, rows, **request):
@@ -41,11 +32,6 @@ def binary(raw, rows, **request):
 
 def outputs_of(reply):
     return {each["name"]: np.reshape(each["data"], each["shape"]) for each in reply.json()["outputs"]}
-
-
-def rpc_request(texts=TEXTS, model="tickets", **more):
-    inputs = [{"name": "text", "datatype": "BYTES", "shape": [len(texts)]}]
-    return protocol.ModelInferRequest(model_name=model, inputs=inputs, raw_input_contents=[framed(texts)], **more)
 
 
 @pytest.fixture(scope="module")

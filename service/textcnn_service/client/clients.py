@@ -60,7 +60,7 @@ class Client(_Settings):
         self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
     ) -> Iterator[BulkReply]:
         """Runs of predictions, in order, each with the version that made it. `texts` is read only as it is needed."""
-        requests = split(texts, self._run(self._dialogue.limits()))
+        requests = split(texts, self._run(self._dialogue.known_model()), top_k, explain)
         threads = 1 if isinstance(texts, list) and len(texts) == 1 else self._concurrency
         return map_on_threads(
             lambda batch: self._run(self._dialogue.predict(batch, top_k, explain, threshold)), requests, threads
@@ -129,7 +129,7 @@ class AsyncClient(_Settings):
     ) -> AsyncGenerator[BulkReply, None]:
         pending: deque[asyncio.Task[BulkReply]] = deque()
         try:
-            for batch in split(texts, await self._run(self._dialogue.limits())):
+            for batch in split(texts, await self._run(self._dialogue.known_model()), top_k, explain):
                 pending.append(asyncio.create_task(self._run(self._dialogue.predict(batch, top_k, explain, threshold))))
                 if len(pending) >= self._concurrency:
                     yield await pending.popleft()

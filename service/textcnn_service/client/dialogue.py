@@ -24,7 +24,7 @@ from textcnn_model.arguments import check_options, checked_texts
 from textcnn_model.errors import InvalidInputError, one_line
 from textcnn_model.fields import Text
 from textcnn_service.client.errors import RefusedError, UnavailableError
-from textcnn_service.server.schemas import BulkReply, ErrorReply, Limits, PredictRequest, SentText
+from textcnn_service.server.schemas import BulkReply, ErrorReply, Limits, PredictRequest, ReplySize, SentText
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ Exchange = Generator[httpx2.Request | float, Outcome, Reply]
 # Large enough that a request's own cost vanishes, and under the 1 MB that proxies often allow.
 _TEXTS_PER_REQUEST = 256
 _CHARACTERS_PER_REQUEST = 2**17
+_SHARE_OF_REPLY_LIMIT = 1 / 16  # Leaves the server room for other requests.
 _MOST_BYTES_PER_CHARACTER = 6  # \u0000
 _WORTH_RETRYING = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600)}
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
@@ -91,8 +92,8 @@ class Dialogue:
         self._name = self._model.name  # A restart may change which model comes first.
         return self._model
 
-    def limits(self) -> Exchange[Limits]:
-        return (self._model or (yield from self.describe())).limits
+    def known_model(self) -> Exchange[ServedModel]:
+        return self._model or (yield from self.describe())
 
     def predict(
         self, texts: list[SentText], top_k: int | None, explain: bool, threshold: float | None
@@ -108,6 +109,8 @@ class Dialogue:
         reply = yield from self._ask("POST", f"/models/{quote(str(self._name), safe='')}/predict", body, BulkReply)
         if len(reply.predictions) != len(texts):
             raise RefusedError(f"{self._base} gave {len(reply.predictions)} predictions for {len(texts)} texts")
+        if self._model and self._model.version != reply.version:
+            self._model = None  # The next call asks for the new version's labels and limits.
         return reply
 
     def _ask(self, method: str, path: str, body: bytes, expected: type[Reply]) -> Exchange[Reply]:
@@ -140,9 +143,13 @@ class Dialogue:
             raise RefusedError(f"{self._base} does not answer as a textcnn server does ({error})") from error
 
 
-def split(texts: Iterable[Text], limits: Limits) -> Iterator[list[SentText]]:
+def split(texts: Iterable[Text], model: ServedModel, top_k: int | None, explain: bool) -> Iterator[list[SentText]]:
     """The texts for each request."""
-    most_texts = min(_TEXTS_PER_REQUEST, limits.max_texts)
+    check_options(top_k, None)
+    limits, reply = model.limits, ReplySize(model.labels)
+    reply_bytes = reply.of_prediction(top_k) + explain * reply.of_explanation(limits.max_characters)
+    most_replies = max(int(_SHARE_OF_REPLY_LIMIT * limits.max_reply_bytes / reply_bytes), 1)
+    most_texts = min(_TEXTS_PER_REQUEST, limits.max_texts, most_replies)
     most_characters = min(_CHARACTERS_PER_REQUEST, limits.max_body_bytes // (2 * _MOST_BYTES_PER_CHARACTER))
     batch: list[SentText] = []
     characters, read = 0, limits.max_characters

@@ -15,6 +15,7 @@ from textcnn_model.prediction import Prediction
 from textcnn_service.server.errors import CallerLeftError, DeadlineError, OverloadedError
 from textcnn_service.server.metrics.recording import ModelMetrics
 from textcnn_service.server.pace import Pace
+from textcnn_service.server.schemas import ReplySize
 
 _REQUESTS_WORTH_GATHERING = 64
 _LONGEST_TURN_SECONDS = 0.25
@@ -67,6 +68,7 @@ class Batcher:
     def serve(self, classifier: Classifier) -> None:
         """Give every job that has not yet begun to this model."""
         self.classifier = classifier
+        self.reply_size = ReplySize(classifier.labels)
         self._pace = Pace.of(classifier)
         self._metrics.serve(classifier)
 

@@ -16,31 +16,32 @@ from textcnn_service.server.protocol import Connection
 from textcnn_service.server.schemas import MAX_BODY_BYTES, MAX_TEXTS, TOO_MANY_TEXTS
 
 _SMALL_BYTES = 2**14  # Too few to hold too many texts, or to count against the budget.
-_BUDGET_BYTES = 4 * MAX_BODY_BYTES
+_BUDGET_BYTES = 192 * 2**20
 _INFLATED_PER_TURN = 2**18
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _MOST_VALUES = MAX_TEXTS + 50  # With room for the request's own names and options.
 
 
 class Budget:
-    """The bytes that a worker holds for large requests and their replies, however many connections there are."""
+    """Bounds the bytes that a worker holds for requests and their replies, however many connections there are."""
 
     def __init__(self) -> None:
-        self._held: dict[Exchange, int] = {}
-        self._total = 0
+        self._reserved: dict[Exchange, int] = {}
+        self._free = _BUDGET_BYTES
 
-    def hold(self, exchange: Exchange, size: int, refuse: bool = True) -> None:
-        if refuse and self._total + size > _BUDGET_BYTES:
-            raise OverloadedError("too many large requests are in progress; retry shortly")
-        self._held[exchange] = self._held.get(exchange, 0) + size
-        self._total += size
+    def reserve(self, exchange: Exchange, size: int) -> None:
+        """A request may grow to half of what the others leave, so large ones always leave room for smaller ones."""
+        held = self._reserved.get(exchange, 0)
+        if size > max(_SMALL_BYTES, held, (self._free + held) // 2):
+            raise OverloadedError("too many large requests are in progress; retry shortly, or send fewer texts at once")
+        self.resize(exchange, size)
 
-    def hold_if_large(self, exchange: Exchange, size: int, refuse: bool = True) -> None:
+    def resize(self, exchange: Exchange, size: int) -> None:
+        """Never refuses. Zero releases the reservation."""
+        self._free += self._reserved.pop(exchange, 0)
         if size > _SMALL_BYTES:
-            self.hold(exchange, size, refuse)
-
-    def release(self, exchange: Exchange) -> None:
-        self._total -= self._held.pop(exchange, 0)
+            self._reserved[exchange] = size
+            self._free -= size
 
 
 async def read_body(exchange: HttpExchange, connection: Connection, budget: Budget, text_fields: int) -> bytes:
@@ -63,8 +64,7 @@ async def read_body(exchange: HttpExchange, connection: Connection, budget: Budg
         brackets += json.count(b"{") + json.count(b"[")
         if quotes > most_quotes:
             raise TooLargeError(TOO_MANY_TEXTS)
-        if size > _SMALL_BYTES:
-            budget.hold(exchange, len(chunk))
+        budget.reserve(exchange, 2 * size)  # Decoding makes a copy.
         if chunk:
             chunks.append(chunk)
     body = b"".join(chunks)

@@ -66,12 +66,13 @@ class PredictRoutes:
             call = adapter.parse(body, batcher.classifier, exchange)
             del body
             exchange.job = job = call.job_for(batcher.classifier, connection.caller_left)
+            self._budget.reserve(exchange, call.bytes_needed(job, batcher.reply_size))
             reply = call.reply(await batcher.answer(job, call.pack), exchange.model, job.version, exchange)
-            self._budget.hold_if_large(exchange, sum(map(len, reply)), refuse=False)
+            self._budget.resize(exchange, sum(map(len, job.texts)) + sum(map(len, reply)))
             await connection.reply(exchange, 200, reply)
         except InvalidInputError as error:
             if adapter.invalid_is_400:
                 raise MalformedRequestError(str(error)) from error
             raise
         finally:
-            self._budget.release(exchange)
+            self._budget.resize(exchange, 0)

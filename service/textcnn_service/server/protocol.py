@@ -1,6 +1,7 @@
 """uvicorn's HTTP protocol, with limits on slow and oversized requests, and a quicker way to the application."""
 
 import asyncio
+import socket
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -21,6 +22,7 @@ Phase = Literal["idle", "arriving", "working", "unread"]
 _HEAD = b"%sdate: %s\r\ncontent-length: %d\r\nx-request-id: %s\r\n%s%s\r\n"
 _CLOSE = b"connection: close\r\n"
 _MOST_BYTES_IN_ONE_WRITE = 2**18
+_PIECE_BYTES = 2**16
 _DEEPEST_PIPELINE = 256
 _LAST_CALL_SECONDS = 0.3
 _LINGER_SECONDS = 5
@@ -86,7 +88,8 @@ class Connection(HttpToolsProtocol):
         if exchange.method != "HEAD":
             parts += body
         in_turns = length > _MOST_BYTES_IN_ONE_WRITE
-        for part in parts if in_turns else [b"".join(parts)]:
+        pieces = (part[at : at + _PIECE_BYTES] for part in parts for at in range(0, len(part), _PIECE_BYTES))
+        for part in pieces if in_turns else [b"".join(parts)]:
             if self.flow.write_paused:  # A slow reader's reply is not copied to a buffer.
                 await self.flow.drain()
             if self.transport.is_closing():
@@ -145,6 +148,8 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._unanswered = deque()
+        # The kernel would otherwise take megabytes at a time, and a slow reader would look like a stalled one.
+        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _PIECE_BYTES)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

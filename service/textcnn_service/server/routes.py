@@ -6,8 +6,9 @@ V1_MODEL = "/v1/models/{name}"
 V1_PREDICT = (f"{V1_MODEL}:predict", f"{V1_MODEL}:explain")
 V2_MODEL = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
 V2_INFER, V2_READY = (tuple(f"{model}/{verb}" for model in V2_MODEL) for verb in ("infer", "ready"))
+GRPC_SERVICE = "inference.GRPCInferenceService"
 GRPC = {
-    method: f"/inference.GRPCInferenceService/{method}"
+    method: f"/{GRPC_SERVICE}/{method}"
     for method in ("ModelInfer", "ModelMetadata", "ModelReady", "ServerMetadata", "ServerLive", "ServerReady")
 }
 

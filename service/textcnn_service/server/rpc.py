@@ -7,11 +7,11 @@ import sys
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import grpc
+from google.protobuf.message import DecodeError
 from open_inference.grpc import protocol
-from open_inference.grpc.service import add_GRPCInferenceServiceServicer_to_server
 
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_service.server import routes
@@ -23,7 +23,7 @@ from textcnn_service.server.adapters.tensors import (
     server_metadata,
 )
 from textcnn_service.server.body import Budget
-from textcnn_service.server.errors import CallerLeftError, StartError
+from textcnn_service.server.errors import CallerLeftError, MalformedRequestError, StartError, TooSlowError
 from textcnn_service.server.exchange import Exchange
 from textcnn_service.server.keys import Keys
 from textcnn_service.server.models import Models, check_version
@@ -32,8 +32,11 @@ from textcnn_service.server.schemas import MAX_BODY_BYTES
 from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings, address
 
 Context = Any  # grpc.aio's, which has no types.
+Answer = Callable[[Any, Exchange], Awaitable[Any]]
 
-_CODES = {
+_CODES: dict[int, grpc.StatusCode] = {
+    HTTPStatus.BAD_REQUEST: grpc.StatusCode.INVALID_ARGUMENT,
+    HTTPStatus.REQUEST_TIMEOUT: grpc.StatusCode.DEADLINE_EXCEEDED,
     HTTPStatus.UNAUTHORIZED: grpc.StatusCode.UNAUTHENTICATED,
     HTTPStatus.NOT_FOUND: grpc.StatusCode.NOT_FOUND,
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE: grpc.StatusCode.RESOURCE_EXHAUSTED,
@@ -43,10 +46,13 @@ _CODES = {
 _TURNS_TO_TAKE_IN_A_CALL = 8
 _MOST_TURNS = 100
 _MOST_INPUTS = 1000
+_MAX_READERS = 4
+_READ_TURN_SECONDS = 1
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_BODY_BYTES,
     "grpc.max_concurrent_streams": 256,
     "grpc.http.overload_protection": 0,  # Calls past that number wait at the caller, and are not dropped uncounted.
+    "grpc.http2.bdp_probe": 0,  # Probing widens each call's window until megabytes of it arrive before we read.
     "grpc.so_reuseport": 1,  # Workers share the port, and the kernel shares out the connections.
 }
 
@@ -67,12 +73,7 @@ class RpcServer:
         self._server: Any = None
         self._gathered: asyncio.Event | None = None
         self._turns_left = 0
-        self.ServerLive = self._guarded("ServerLive", self._live)
-        self.ServerReady = self._guarded("ServerReady", self._ready)
-        self.ServerMetadata = self._guarded("ServerMetadata", self._metadata)
-        self.ModelReady = self._guarded("ModelReady", self._model_ready)
-        self.ModelMetadata = self._guarded("ModelMetadata", self._model_metadata)
-        self.ModelInfer = self._guarded("ModelInfer", self._infer)
+        self._readers = asyncio.Semaphore(_MAX_READERS)
 
     async def start(self) -> None:
         settings = self._settings
@@ -84,7 +85,20 @@ class RpcServer:
             else CONNECTION_MAX_AGE
         )
         self._server = grpc.aio.server(options=[*_OPTIONS.items(), ("grpc.max_connection_age_ms", int(1000 * age))])
-        add_GRPCInferenceServiceServicer_to_server(self, self._server)  # type: ignore[no-untyped-call]
+        answers: dict[str, Answer] = {
+            "ServerLive": self._live,
+            "ServerReady": self._ready,
+            "ServerMetadata": self._metadata,
+            "ModelReady": self._model_ready,
+            "ModelMetadata": self._model_metadata,
+            "ModelInfer": self._infer,
+        }
+        # A stream of one message is a unary call on the wire. It lets us check the key before the message is read.
+        handlers = {
+            method: grpc.stream_unary_rpc_method_handler(self._guarded(method, answer))
+            for method, answer in answers.items()
+        }
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(routes.GRPC_SERVICE, handlers)])
         where = address(settings.host or "::", settings.grpc_port)
         try:
             if settings.ssl_certfile:
@@ -99,13 +113,11 @@ class RpcServer:
         if self._server:
             await self._server.stop(patience)
 
-    def _guarded(
-        self, method: str, answer: Callable[[Any, Exchange], Awaitable[Any]]
-    ) -> Callable[[Any, Context], Awaitable[Any]]:
+    def _guarded(self, method: str, answer: Answer) -> Callable[[Any, Context], Awaitable[bytes]]:
         """What `App` does for a request over HTTP."""
-        route = routes.GRPC[method]
+        route, request_type = routes.GRPC[method], getattr(protocol, f"{method}Request")
 
-        async def handle(request: Any, context: Context) -> Any:
+        async def handle(_: Any, context: Context) -> bytes:
             headers = [
                 (name.encode(), value.encode())
                 for name, value in context.invocation_metadata()
@@ -113,24 +125,51 @@ class RpcServer:
             ]
             exchange = Exchange("POST", self._scheme, route, headers)
             exchange.route = route
+            # The task ends once the reply has been sent. A callback on `context` would keep the request in a cycle.
+            task = cast(asyncio.Task[None], asyncio.current_task())
+            task.add_done_callback(lambda _: self._budget.resize(exchange, 0))
             try:
                 if self._keys:
                     self._keys.check(exchange)
-                reply = await answer(request, exchange)
+                reply: bytes = (await answer(await self._read(context, request_type), exchange)).SerializeToString()
                 exchange.status = HTTPStatus.OK
                 return reply
             except asyncio.CancelledError:
                 exchange.status = self._reporting.failure(exchange, CallerLeftError())[0].status
                 raise
             except Exception as error:
+                # Not `context.abort`: gRPC keeps its exception, whose traceback holds the request, in a cycle.
                 refusal, message = self._reporting.failure(exchange, error)
                 exchange.status = refusal.status
-                await context.abort(_CODES.get(HTTPStatus(refusal.status), grpc.StatusCode.INTERNAL), message)
+                context.set_code(_CODES.get(refusal.status, grpc.StatusCode.INTERNAL))
+                context.set_details(message)
+                return b""
             finally:
-                self._budget.release(exchange)
                 self._reporting.finish(exchange)
 
         return handle
+
+    async def _read(self, context: Context, request_type: Any) -> Any:
+        """A message's size is known only once it is in memory, so only a few are read at once."""
+        try:
+            async with asyncio.timeout(self._settings.timeout):
+                await self._readers.acquire()
+                # A slow sender gives up its turn, and goes on sending.
+                loop = asyncio.get_running_loop()
+                turn = loop.create_future()
+                turn.add_done_callback(lambda _: self._readers.release())
+                timer = loop.call_later(_READ_TURN_SECONDS, turn.cancel)
+                try:
+                    message = await context.read()
+                finally:
+                    timer.cancel()
+                    turn.cancel()
+        except TimeoutError:
+            raise TooSlowError(f"the request did not finish arriving within {self._settings.timeout:g} s") from None
+        try:
+            return request_type.FromString(message)
+        except (DecodeError, TypeError):
+            raise MalformedRequestError(f"the call does not hold a {request_type.__name__}") from None
 
     async def _live(self, *_: object) -> protocol.ServerLiveResponse:
         return protocol.ServerLiveResponse(live=True)
@@ -160,14 +199,16 @@ class RpcServer:
         # Always raw, as tritonclient reads no other kind of float.
         call = TensorCall(inputs, outputs, True, _threshold(request), classifier)
         exchange.job = job = call.job_for(classifier, caller_left=lambda: False)  # gRPC cancels this task instead.
-        self._budget.hold_if_large(exchange, sum(map(len, job.texts)))
+        self._budget.reserve(exchange, call.bytes_needed(job, self._models.batcher(name).reply_size))
+        version, request_id = request.model_version, request.id
+        del request, inputs  # Each holds a copy of the texts.
         await self._let_others_in()
         parts = await self._models.batcher(name).answer(job, call.pack)
-        check_version(request.model_version, job.version)
+        check_version(version, job.version)
         return protocol.ModelInferResponse(
             model_name=name,
             model_version=job.version,
-            id=request.id,
+            id=request_id,
             outputs=call.outputs(),
             raw_output_contents=[b"".join(part[index] for part in parts) for index in range(len(call.is_raw))],
         )

@@ -1,5 +1,6 @@
 """The bodies of requests and replies. These types both validate and generate the OpenAPI schema."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import msgspec
@@ -10,9 +11,14 @@ from textcnn_model.prediction import Prediction
 from textcnn_service.server.errors import TooLargeError
 
 MAX_BODY_BYTES = 16 * 2**20
+MAX_REPLY_BYTES = 64 * 2**20
 MAX_HEAD_BYTES = 2**16
 MAX_TEXTS = 10_000
 TOO_MANY_TEXTS = f"the request is over the limit of {MAX_TEXTS:,} texts; split it"
+
+JSON_FLOAT_BYTES = 11
+_BYTES_PER_PREDICTION = 100
+_EXPLANATION_BYTES_PER_CHARACTER, _MAX_EXPLANATION_BYTES = 40, 2**15
 
 SentText = str | dict[str, str | None]
 
@@ -51,6 +57,7 @@ class Limits(msgspec.Struct):
     max_characters: int
     max_texts: int = MAX_TEXTS
     max_body_bytes: int = MAX_BODY_BYTES
+    max_reply_bytes: int = MAX_REPLY_BYTES
 
 
 class ModelDescription(msgspec.Struct):
@@ -84,6 +91,23 @@ class ErrorReply(msgspec.Struct):
     """The cause, and the way out."""
 
     error: str
+
+
+class ReplySize:
+    """Estimates the bytes that a text adds to a model's reply. The server reserves them, and clients stay under."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self.classes = len(labels)
+        self._label_bytes = len(msgspec.json.encode(labels)) // len(labels)
+
+    def of_prediction(self, top_k: int | None, bytes_per_probability: int = JSON_FLOAT_BYTES) -> int:
+        shown = min(top_k or self.classes, self.classes)
+        return _BYTES_PER_PREDICTION + self._label_bytes + shown * (self._label_bytes + bytes_per_probability)
+
+    @staticmethod
+    def of_explanation(characters: int) -> int:
+        """A text has a few phrases for each token, and at most one for each filter."""
+        return _BYTES_PER_PREDICTION + min(_EXPLANATION_BYTES_PER_CHARACTER * characters, _MAX_EXPLANATION_BYTES)
 
 
 def check_count(texts: int) -> None:

@@ -15,9 +15,9 @@ from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text, joined_texts
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.batcher import Job
-from textcnn_service.server.errors import MalformedRequestError
+from textcnn_service.server.errors import MalformedRequestError, TooLargeError
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.schemas import check_count
+from textcnn_service.server.schemas import MAX_REPLY_BYTES, ReplySize, check_count
 
 Part = TypeVar("Part")
 Decoded = TypeVar("Decoded")
@@ -40,11 +40,27 @@ class Call(ABC, Generic[Part]):
     top_k: int | None = None
     explain = False
     threshold: float | None = None
+    smaller_reply = "set `top_k` to get fewer labels for each"
 
     def job_for(self, classifier: Classifier, caller_left: Callable[[], bool]) -> Job:
         check_count(len(self.texts))
         texts = joined_texts(self.texts, classifier.config.text_fields)
         return Job(texts, self.top_k, self.explain, self.threshold, caller_left)
+
+    def bytes_per_text(self, size: ReplySize) -> int:
+        return size.of_prediction(self.top_k)
+
+    def bytes_needed(self, job: Job, size: ReplySize) -> int:
+        """For the texts and the reply."""
+        reply = len(job.texts) * self.bytes_per_text(size)
+        if job.explain:
+            reply += sum(size.of_explanation(len(text)) for text in job.texts)
+        if reply > MAX_REPLY_BYTES:
+            raise TooLargeError(
+                f"the reply would be about {reply >> 20:,} MB, over the limit of {MAX_REPLY_BYTES >> 20} MB; "
+                f"send fewer texts at once, or {self.smaller_reply}"
+            )
+        return reply + 2 * sum(map(len, job.texts))  # A character takes one to four bytes.
 
     @abstractmethod
     def pack(self, predictions: list[Prediction]) -> Part:

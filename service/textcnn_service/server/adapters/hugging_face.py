@@ -9,7 +9,7 @@ from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.adapters.call import HttpCall, Parameters, decoded, json_items, json_list
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.schemas import SentText
+from textcnn_service.server.schemas import JSON_FLOAT_BYTES, ReplySize, SentText
 
 
 class _Parameters(Parameters, frozen=True):
@@ -44,6 +44,9 @@ class HuggingFaceCall(HttpCall[bytes]):
             raise InvalidInputError(f"this model's scores come from a {applied}; leave out `function_to_apply`")
         self.texts = request.inputs if isinstance(request.inputs, list) else [request.inputs]
         self.top_k, self.threshold = parameters.top_k or _EVERY_LABEL, parameters.threshold
+
+    def bytes_per_text(self, size: ReplySize) -> int:
+        return size.of_prediction(self.top_k, JSON_FLOAT_BYTES + len('{"label":,"score":}'))
 
     def pack(self, predictions: list[Prediction]) -> bytes:
         rows = [list(map(_Score, each.probabilities, each.probabilities.values())) for each in predictions]

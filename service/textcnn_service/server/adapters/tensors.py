@@ -13,7 +13,7 @@ from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.adapters.call import Call, json_items
-from textcnn_service.server.schemas import check_count
+from textcnn_service.server.schemas import JSON_FLOAT_BYTES, ReplySize, check_count
 
 INPUT = "text"
 NO_CLASSIFICATION = "the classification extension is not supported; ask for the output 'label'"
@@ -58,6 +58,8 @@ _OUTPUTS = {
 class TensorCall(Call[list[bytes]]):
     """A part is each wanted output's share of a slice."""
 
+    smaller_reply = "leave out the output 'probabilities', as this protocol has no `top_k`"
+
     def __init__(
         self,
         inputs: Sequence[Input],
@@ -83,6 +85,10 @@ class TensorCall(Call[list[bytes]]):
         if len(set(map(len, columns))) > 1:
             raise InvalidInputError(f"the inputs {listing(names)} must have the same number of rows")
         self.texts = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def bytes_per_text(self, size: ReplySize) -> int:
+        per_probability = {None: 0, True: 4, False: JSON_FLOAT_BYTES}[self.is_raw.get("probabilities")]
+        return size.of_prediction(top_k=1) + size.classes * per_probability
 
     def pack(self, predictions: list[Prediction]) -> list[bytes]:
         if predictions:  # The model may have been replaced since the request arrived.
