@@ -110,6 +110,16 @@ def test_models_are_described(server, classifier):
     assert demo["training"]["validation"]["accuracy"] > 0.8
 
 
+def test_a_model_without_its_weights_says_that_it_cannot_explain(bundle_copy):
+    (bundle_copy / "weights.safetensors").unlink()
+    with serving(bundle_copy) as server:
+        assert server.get("/models/copy").json()["explainable"] is False
+        refusal = server.post("/predict", json={"text": "refund", "explain": True})
+        assert (refusal.status_code, "retry-after" in refusal.headers) == (422, False)
+        assert "weights.safetensors is missing" in refusal.json()["error"]
+        assert server.post("/predict", json={"text": "refund"}).json()["label"] == "billing"
+
+
 @pytest.mark.parametrize("path", ["/healthz", "/readyz", "/docs"])
 def test_probes_and_docs_answer(server, path):
     assert server.get(path).status_code == 200

@@ -37,7 +37,7 @@ _TEXTS_PER_REQUEST = 256
 _CHARACTERS_PER_REQUEST = 2**17
 _SHARE_OF_REPLY_LIMIT = 1 / 16  # Leaves the server room for other requests.
 _MOST_BYTES_PER_CHARACTER = 6  # \u0000
-_WORTH_RETRYING = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600)}
+_WORTH_RETRYING = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600)}
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 _ROUTE = re.compile(r"(?P<base>.*?)(/models/(?P<name>[^/]+))?(/predict)?/*")
 

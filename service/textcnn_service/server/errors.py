@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import NamedTuple
 
-from textcnn_model.errors import BundleError, InvalidInputError, TextCNNError
+from textcnn_model.errors import InvalidInputError, TextCNNError
 
 
 class StartError(TextCNNError):
@@ -71,7 +71,6 @@ REFUSALS: dict[type[Exception], Refusal] = {
     UnknownModelError: Refusal(HTTPStatus.NOT_FOUND),
     WrongMethodError: Refusal(HTTPStatus.METHOD_NOT_ALLOWED, headers=b"allow: POST\r\n"),
     TooSlowError: Refusal(HTTPStatus.REQUEST_TIMEOUT, "too_slow"),
-    BundleError: Refusal(HTTPStatus.CONFLICT, headers=_RETRY),
     TooLargeError: Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large"),
     UnknownEncodingError: Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, headers=b"accept-encoding: gzip, deflate\r\n"),
     InvalidInputError: Refusal(HTTPStatus.UNPROCESSABLE_ENTITY),

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import listing
-from textcnn_model.explanation.terms import why_not_explainable
 from textcnn_service.server.batcher import Batcher
 from textcnn_service.server.errors import UnknownModelError
 from textcnn_service.server.metrics.recording import Metrics
@@ -50,7 +49,7 @@ class Models:
             architecture=config.architecture,
             graph=config.graph,
             provider=classifier.provider,
-            explainable=why_not_explainable(config) is None,
+            explainable=classifier.why_not_explainable() is None,
             limits=Limits(config.text_rules.max_tokens, config.text_rules.max_characters),
             training=config.training,
             imported=config.imported,
