@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING
 
 from textcnn_model.errors import TextCNNError
 from textcnn_model.prediction import Prediction
+from textcnn_model.systems import check_system
 
 if TYPE_CHECKING:
     from textcnn_model.classifier import Classifier
 
 __all__ = ["Classifier", "Prediction", "TextCNNError"]
+
+check_system()
 
 # Without this, merely importing onnxruntime writes a device id to the home folder and uploads events.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
