@@ -59,16 +59,6 @@ def test_a_worker_is_replaced_and_its_counts_survive(bundle, how):
             assert metrics["workers",] == len(server.workers()) == 2
 
 
-def test_a_replacement_waits_for_a_whole_bundle_while_the_others_serve(bundle, bundle_copy):
-    with serving(bundle_copy, "--workers=2", client={"headers": {"connection": "close"}}) as server:
-        (bundle_copy / "model.onnx").write_bytes(b"half")
-        server.workers()[0].kill()
-        wait_until(lambda: server.logged("did not start"))
-        assert server.post("/predict", json=BODY).is_success
-        shutil.copy(bundle / "model.onnx", bundle_copy)
-        wait_until(lambda: server.metrics()["workers",] == 2)
-
-
 def test_no_worker_outlives_its_parent(bundle):
     with serving(bundle, "--workers=2") as server, server.connect() as stalled:
         stalled.sendall(post_bytes(BODY)[:-1])

@@ -1,5 +1,8 @@
 import json
 import shutil
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +21,7 @@ def versions(server):
 
 def as_train_does(new, live):
     bundle = Bundle.open(new)
-    Destination(live, overwrite=True).write(
+    Destination(live.resolve(), overwrite=True).write(
         bundle.config, {name: bundle.read(name) for name in bundle.config.checksums}
     )
 
@@ -77,3 +80,48 @@ def test_only_the_model_that_changed_is_reloaded(bundle, bundle_copy):
         (bundle_copy / "config.json").write_text(json.dumps(config | {"labels": list("abcd")}))
         wait_until(lambda: server.get("/models/copy").json()["labels"] == list("abcd"))
         assert [entry["model"] for entry in wait_until(lambda: server.logged("Reloaded"))] == ["copy"]
+
+
+def damage(_, live):
+    for file in live.iterdir():
+        file.write_bytes(b"half")
+
+
+@pytest.mark.parametrize(
+    ("option", "change"),
+    [("--no-reload", by_copying), ("--no-reload", lambda _, live: shutil.rmtree(live)), ("--reload", damage)],
+    ids=["replaced", "deleted", "damaged"],
+)
+def test_new_workers_serve_the_version_in_service_whatever_is_on_disk(bundle_copy, option, change):
+    with serving(bundle_copy, "--workers=2", option, client={"headers": {"connection": "close"}}) as server:
+        if option == "--reload":
+            by_copying(DEMO, bundle_copy)
+            wait_until(lambda: server.logged("Reloaded"))
+        expected = Classifier.load(bundle_copy).version
+        change(OTHER, bundle_copy)
+        if option == "--reload":
+            wait_until(lambda: server.logged("Cannot reload"))
+        for worker in server.workers():
+            worker.kill()
+        wait_until(lambda: len(server.logged("being replaced")) == 2)
+        wait_until(lambda: server.metrics()["worker_restarts_total",] == 2)
+        replies = [server.post("/predict", json=BODY | {"explain": True}) for _ in range(4)]
+        assert {reply.json()["version"] for reply in replies} == {expected}
+        assert server.metrics()["reload_failing", "copy"] == (option == "--reload")
+
+
+def test_only_the_snapshot_in_service_is_kept(bundle_copy):
+    def snapshots():
+        files = (file for pid in pids for file in Path(f"/proc/{pid}/fd").iterdir())
+        with suppress(FileNotFoundError):
+            return {file.stat().st_ino for file in files if "textcnn-model" in str(file.readlink())}
+
+    config = json.loads((bundle_copy / "config.json").read_text())
+    with serving(bundle_copy, "--workers=2") as server:
+        pids = [server.process.pid, *(worker.pid for worker in server.workers())]
+        for labels, outcome in (("abcd", "Reloaded"), ("abc", "Cannot reload")):
+            assert server.post("/predict", json=BODY | {"explain": True}).is_success
+            (bundle_copy / "config.json").write_text(json.dumps(config | {"labels": list(labels)}))
+            wait_until(partial(server.logged, outcome))
+            wait_until(lambda: len(snapshots() or ()) == 1, seconds=10)
+        assert server.get("/models/copy").json()["labels"] == list("abcd")

@@ -62,7 +62,7 @@ groups:
         annotations:
           summary: The files of {{ $labels.model }} cannot be loaded.
           description: >-
-            The old version is still serving, but no new pod or worker can start. The log names the damaged file. Copy
+            The old version is still serving, but no new pod or server can start. The log names the damaged file. Copy
             the model again, or point its link back at the last good one.
 
       - alert: TextcnnDrift

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -20,10 +21,15 @@ _FILE = click.Path(exists=True, dir_okay=False)
 
 @click.command(context_settings={"auto_envvar_prefix": "TEXTCNN"})
 @click.argument("models", nargs=-1, type=click.Path(), envvar="TEXTCNN_MODELS")
-@_option("--host", default=DEFAULTS.host, help="0.0.0.0 lets other machines connect.")
+@_option("--host", default=DEFAULTS.host, help=":: lets other machines connect, over IPv4 and IPv6.")
 @_option("--port", type=click.IntRange(0, 65535), default=DEFAULTS.port, help="0 picks a free one.")
 @_option("--grpc-port", type=click.IntRange(0, 65535), help="Also serve the Open Inference Protocol over gRPC.")
-@_option("--workers", type=options.POSITIVE, show_default="what cores and memory allow, up to 4", help="Processes.")
+@_option(
+    "--workers",
+    type=options.POSITIVE,
+    show_default="what cores and memory allow, up to 4",
+    help="Processes. More than one needs Linux.",
+)
 @options.device
 @_option("--queue-texts", type=options.POSITIVE, default=DEFAULTS.queue_texts, help="Texts that may wait, in a worker.")
 @_option(
@@ -71,6 +77,9 @@ def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: Any, **ch
     for name, value in choices.items():
         if name.startswith("ssl_") and value and not choices["ssl_certfile"]:
             raise click.UsageError(f"{options.flag_of(name)} needs --ssl-certfile")
+    # On macOS, a connection that is passed to another process may never arrive.
+    if (choices["workers"] or 1) > 1 and sys.platform != "linux":
+        raise click.UsageError("more than one worker needs Linux; leave out --workers")
     if choices["grpc_port"] is not None:
         options.require_extra("grpc", "--grpc-port", "grpc", "open_inference")
         if unsupported := next(filter(choices.get, ("ssl_keyfile_password", "ssl_ciphers")), None):

@@ -1,65 +1,77 @@
-"""Notice that a bundle has been replaced on disk, and swap the new one in."""
+"""Notice that a bundle has been replaced on disk, and have the new one swapped in."""
 
 import asyncio
 import logging
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-from textcnn_model.bundle import FILE_NAMES
-from textcnn_model.classifier import Classifier
+from textcnn_model.bundle import FILE_NAMES, WEIGHTS_FILE, Bundle
 from textcnn_model.errors import TextCNNError
-from textcnn_service.server.batcher import Batcher
-from textcnn_service.server.memory import return_free_memory
-from textcnn_service.server.metrics.recording import ModelMetrics
+from textcnn_service.server.metrics.ledger import Rows, record_reload
 
 logger = logging.getLogger(__name__)
 
 Stamp = list[tuple[int, ...] | None]
+Swap = Callable[[Bundle], Awaitable[None]]
 
 _POLL_SECONDS = 0.5  # Polling works through symlinks, mounted volumes and network drives, where notifications do not.
-# One load at a time, for its memory's sake. It also keeps a stalled drive from stalling the event loop.
-_disk = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reloading")
 
 
-def stamp_of(folder: str) -> Stamp:
-    """Changes whenever the bundle does."""
-    stamp: Stamp = []
-    for name in sorted(FILE_NAMES):
+class ModelFolder:
+    """Once the server is up, it is read on a thread, so that a stalled drive does not stall the event loop."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._tried = self._previous = self._stamp()  # Before the files are read, so that no change is missed.
+
+    def open(self) -> Bundle:
+        bundle = Bundle.open(self._path)
+        self._name, self._version = bundle.name, bundle.version
+        return bundle
+
+    async def has_new_files(self) -> bool:
+        """Whether they have changed since the last attempt to load them, and stopped changing."""
+        previous, self._previous = self._previous, await asyncio.to_thread(self._stamp)
+        return self._tried != self._previous == previous
+
+    async def reload(self, swap: Swap) -> bool:
+        self._tried = self._previous
+        name, old = self._name, self._version
         try:
-            status = Path(folder, name).stat()
-            stamp.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        except OSError:
-            stamp.append(None)
-    return stamp
+            bundle = await asyncio.to_thread(self._open_complete)
+            await swap(bundle)
+        except Exception as error:  # Whatever is wrong with the new one, the old one still works.
+            facts = {"model": name, "version": old}
+            message = "Cannot reload %s, so version %s goes on serving: %s"
+            logger.error(message, name, old, error, exc_info=not isinstance(error, TextCNNError), extra=facts)
+            return False
+        self._version = new = bundle.version
+        logger.info("Reloaded %s: version %s replaces %s", name, new, old, extra={"model": name, "version": new})
+        return True
+
+    def _open_complete(self) -> Bundle:
+        """Serving needs no weights, but wrong ones show that a copy is not finished."""
+        bundle = Bundle.open(self._path)
+        if WEIGHTS_FILE in bundle.config.checksums and WEIGHTS_FILE in bundle.files:
+            bundle.read(WEIGHTS_FILE)
+        return bundle
+
+    def _stamp(self) -> Stamp:
+        """Changes whenever the bundle does."""
+        stamp: Stamp = []
+        for name in sorted(FILE_NAMES):
+            try:
+                status = Path(self._path, name).stat()
+                stamp.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            except OSError:
+                stamp.append(None)
+        return stamp
 
 
-async def keep_current(
-    folder: str, tried: Stamp, load: Callable[[str], Classifier], batcher: Batcher, metrics: ModelMetrics
-) -> None:
-    """`tried` was stamped before the model now in service was read."""
-    loop, previous = asyncio.get_running_loop(), tried
+async def keep_current(folders: Sequence[ModelFolder], swap: Swap, ledger: Rows) -> None:
+    """Never returns. Models are reloaded one at a time, to limit memory."""
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        stamp = await loop.run_in_executor(_disk, stamp_of, folder)
-        if stamp != tried and stamp == previous:  # It has changed, and stopped changing.
-            tried = stamp
-            metrics.record_reload(await _reload(folder, load, batcher))
-            await loop.run_in_executor(_disk, return_free_memory)
-        previous = stamp
-
-
-async def _reload(folder: str, load: Callable[[str], Classifier], batcher: Batcher) -> bool:
-    name, old_version = batcher.classifier.name, batcher.classifier.version
-    try:
-        batcher.serve(await asyncio.get_running_loop().run_in_executor(_disk, load, folder))
-    except Exception as error:  # Whatever is wrong with the new one, the old one still works.
-        facts = {"model": name, "version": old_version}
-        message = "Cannot reload %s, so version %s goes on serving: %s"
-        logger.error(message, name, old_version, error, exc_info=not isinstance(error, TextCNNError), extra=facts)
-        return False
-    version = batcher.classifier.version
-    logger.info(
-        "Reloaded %s: version %s replaces %s", name, version, old_version, extra={"model": name, "version": version}
-    )
-    return True
+        for index, folder in enumerate(folders):
+            if await folder.has_new_files():
+                record_reload(ledger, index, await folder.reload(swap))

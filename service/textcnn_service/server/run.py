@@ -2,56 +2,55 @@
 
 import asyncio
 import logging
+import resource
 import signal
 import socket
-import sys
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
+import uvloop
 
 from textcnn_model.bundle import Bundle
 from textcnn_model.errors import BundleError
 from textcnn_service.server.errors import StartError
 from textcnn_service.server.logs import configure_logs
 from textcnn_service.server.memory import collect_rarely
-from textcnn_service.server.metrics.ledger import private_ledger
+from textcnn_service.server.metrics.ledger import Rows, private_ledger
 from textcnn_service.server.processes.listener import Listener
-from textcnn_service.server.processes.loop import run_loop
 from textcnn_service.server.processes.pool import Pool
 from textcnn_service.server.processes.sizing import default_workers
+from textcnn_service.server.reloading import ModelFolder, keep_current
 from textcnn_service.server.settings import Settings, address
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_AFTER_CTRL_C = 1
+_GRACE_SECONDS_AFTER_CTRL_C = 1
 
 
 class Workers(Protocol):
     """One worker in this process, or a pool of them."""
 
+    ledger: Rows
+
     async def start(self) -> None: ...
     async def watch(self) -> None: ...
     def adopt(self, connection: socket.socket) -> None: ...
+    async def reload(self, bundle: Bundle) -> None: ...
     def drain(self) -> None: ...
-    async def stop(self, patience: float) -> None:
+    async def stop(self, grace_seconds: float) -> None:
         """May be called again, to cut short or clear up after an earlier call."""
 
 
 def run(settings: Settings) -> None:
     collect_rarely()
     configure_logs(settings.log_format)
-    bundles = [Bundle.open(folder) for folder in settings.models]
-    [(name, count)] = Counter(bundle.name for bundle in bundles).most_common(1)
-    if count > 1:
-        raise BundleError(f"two models are named {name!r}; rename one of the folders")
-    size = settings.workers or default_workers(bundles, settings.device)
     _allow_many_connections()
     listener = Listener(settings.host, settings.port)
     try:
-        run_loop(_serve(_with_grpc_port(settings, listener), listener, size))
+        uvloop.run(_serve(_with_grpc_port(settings, listener), listener))
     finally:
         listener.release()
 
@@ -67,9 +66,10 @@ def _with_grpc_port(settings: Settings, listener: Listener) -> Settings:
     return msgspec.structs.replace(settings, grpc_port=trial.port)
 
 
-async def _serve(settings: Settings, listener: Listener, size: int) -> None:
+async def _serve(settings: Settings, listener: Listener) -> None:
     signals = _Signals()
-    workers = _workers(settings, size)
+    folders = [ModelFolder(path) for path in settings.models]
+    workers = _workers(settings, folders)
     try:
         await signals.until_any(workers.start())
         if signals.any.is_set():
@@ -79,23 +79,29 @@ async def _serve(settings: Settings, listener: Listener, size: int) -> None:
             facts = {"address": address(settings.host, settings.grpc_port)}
             logger.info("gRPC is on %(address)s", facts, extra=facts)
         url = f"http{'s' * bool(settings.ssl_certfile)}://{address(settings.host, listener.port)}"
+        size = len(workers.ledger)
         logger.info("%d worker%s running on %s (try it at /ui)", size, "s" * (size > 1), url, extra={"url": url})
-        await signals.until_any(workers.watch())
+        reloading = [keep_current(folders, workers.reload, workers.ledger)] if settings.reload else []
+        await signals.until_any(workers.watch(), *reloading)
         logger.info("Stopping")
         workers.drain()
         await signals.until_interrupt(asyncio.sleep(settings.drain_seconds))
         listener.close()
         await signals.until_interrupt(workers.stop(settings.timeout))
     finally:
-        await workers.stop(_PATIENCE_AFTER_CTRL_C)
+        await workers.stop(_GRACE_SECONDS_AFTER_CTRL_C)
 
 
-def _workers(settings: Settings, size: int) -> Workers:
-    if size > 1:
-        return Pool(settings, size)
+def _workers(settings: Settings, folders: Sequence[ModelFolder]) -> Workers:
+    bundles = [folder.open() for folder in folders]
+    [(name, count)] = Counter(bundle.name for bundle in bundles).most_common(1)
+    if count > 1:
+        raise BundleError(f"two models are named {name!r}; rename one of the folders")
+    if (size := settings.workers or default_workers(bundles, settings.device)) > 1:
+        return Pool(settings, bundles, size)
     from textcnn_service.server.worker import Worker  # A supervisor is spared onnxruntime and FastAPI.
 
-    return Worker(settings, private_ledger(len(settings.models)))
+    return Worker(settings, bundles, private_ledger(len(settings.models)))
 
 
 class _Signals:
@@ -105,8 +111,8 @@ class _Signals:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda received, _: loop.call_soon_threadsafe(self._note, received))
 
-    async def until_any(self, work: Awaitable[None]) -> None:
-        await _until(self.any, work)
+    async def until_any(self, *work: Awaitable[None]) -> None:
+        await _until(self.any, *work)
 
     async def until_interrupt(self, work: Awaitable[None]) -> None:
         await _until(self._interrupt, work)
@@ -117,19 +123,18 @@ class _Signals:
             self._interrupt.set()
 
 
-async def _until(event: asyncio.Event, work: Awaitable[None]) -> None:
-    working, waiting = asyncio.ensure_future(work), asyncio.create_task(event.wait())
-    await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
-    waiting.cancel()
-    if not working.cancel():
-        working.result()
+async def _until(event: asyncio.Event, *work: Awaitable[None]) -> None:
+    """Wait for the event, or for any of the work to end. The rest is cancelled, and an exception is passed on."""
+    tasks: list[asyncio.Future[Any]] = [*map(asyncio.ensure_future, work), asyncio.create_task(event.wait())]
+    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()
+    for task in done:
+        task.result()
 
 
 def _allow_many_connections() -> None:
     """Many shells and service managers start a process with room for only 1,024."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2**16, hard if hard > 0 else 2**16)), hard))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2**16, hard if hard > 0 else 2**16)), hard))

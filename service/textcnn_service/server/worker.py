@@ -6,7 +6,8 @@ import socket
 import ssl
 import sys
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, cast
 
@@ -15,7 +16,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from textcnn_model.allowance import cpu_allowance
-from textcnn_model.bundle import WEIGHTS_FILE, Bundle
+from textcnn_model.bundle import Bundle
 from textcnn_model.classifier import Classifier
 from textcnn_service.server import memory
 from textcnn_service.server.api import create_api
@@ -29,9 +30,9 @@ from textcnn_service.server.metrics.recording import Metrics
 from textcnn_service.server.models import Models
 from textcnn_service.server.predict import PredictRoutes
 from textcnn_service.server.protocol import Connection
-from textcnn_service.server.reloading import keep_current, stamp_of
 from textcnn_service.server.reporting import Reporting
 from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings
+from textcnn_service.server.tasks import BackgroundTasks, logging_failure
 from textcnn_service.server.tracing import tracing_from_environment
 
 logger = logging.getLogger(__name__)
@@ -41,11 +42,12 @@ _SWITCH_SECONDS = 0.001
 
 
 class Worker:
-    def __init__(self, settings: Settings, ledger: Rows, row: int = 0, supervisor: int | None = None) -> None:
-        self._settings = settings
-        self._stamps = [stamp_of(folder) for folder in settings.models]
+    def __init__(
+        self, settings: Settings, bundles: Iterable[Bundle], ledger: Rows, row: int = 0, supervisor: int | None = None
+    ) -> None:
+        self._settings, self.ledger = settings, ledger
         self._metrics = Metrics(ledger, row, settings.drift_window)
-        classifiers = [Classifier.load(folder, settings.device, threads=1) for folder in settings.models]
+        classifiers = [self._load(bundle) for bundle in bundles]
         # On the CPU a worker has one core. A GPU needs every core tokenizing to keep it fed.
         tokenizers.set_max_threads(max(cpu_allowance() // (settings.workers or 1), 1) if classifiers[0].on_gpu else 1)
         self._models = models = Models(classifiers, self._metrics, settings)
@@ -60,7 +62,9 @@ class Worker:
 
             self._rpc = RpcServer(models, budget, keys, reporting, self._is_draining, settings)
         self._server: uvicorn.Server = uvicorn.Server(_uvicorn_config(api, settings))
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
+        # Always the same thread, so that each load reuses the memory that the last one freed.
+        self._loader = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reloading")
         self.on_connection_lost: Callable[[], None] = lambda: None
 
     async def start(self) -> None:
@@ -69,11 +73,7 @@ class Worker:
         await self._server.on_tick(0)
         if self._rpc:
             await self._rpc.start()
-        self._run(self._keep_time())
-        if self._settings.reload:
-            each = zip(self._settings.models, self._stamps, self._models.names, self._metrics.models, strict=True)
-            for folder, stamp, name, metrics in each:
-                self._run(keep_current(folder, stamp, self._reload, self._models.batcher(name), metrics))
+        self._tasks.start(self._keep_time())
         for model in self._models.classifiers():
             facts = {"model": model.name, "version": model.version, "provider": model.provider}
             logger.info("Serving %(model)s (version %(version)s) on %(provider)s", facts, extra=facts)
@@ -85,7 +85,15 @@ class Worker:
         await asyncio.Event().wait()
 
     def adopt(self, connection: socket.socket) -> None:
-        self._run(self._serve(connection))
+        self._tasks.start(self._serve(connection))
+
+    async def reload(self, bundle: Bundle) -> None:
+        """Load it beside the model of the same name, which serves until the swap."""
+        loop = asyncio.get_running_loop()
+        try:
+            self._models.batcher(bundle.name).serve(await loop.run_in_executor(self._loader, self._load, bundle))
+        finally:
+            await loop.run_in_executor(self._loader, memory.return_free_memory)
 
     def drain(self) -> None:
         """Fail the readiness probe, and have each connection's next reply close it."""
@@ -93,28 +101,24 @@ class Worker:
         for connection in list(self._server.server_state.connections):
             connection.retire(within=0)
 
-    async def stop(self, patience: float) -> None:
-        """Finish the requests in flight, for as long as `patience` allows."""
+    async def stop(self, grace_seconds: float) -> None:
+        """Finish the requests in flight, for as long as `grace_seconds` allows."""
         self.drain()
-        await asyncio.gather(self._stop_http(patience), *([self._rpc.stop(patience)] if self._rpc else []))
+        await asyncio.gather(self._stop_http(grace_seconds), *([self._rpc.stop(grace_seconds)] if self._rpc else []))
 
     def _is_draining(self) -> bool:
         return self._server.server_state.lame_duck
 
-    async def _stop_http(self, patience: float) -> None:
+    async def _stop_http(self, grace_seconds: float) -> None:
         await asyncio.sleep(0.05)  # For the connections just adopted to appear.
         if self._server.server_state.connections:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._server.shutdown(), patience)
+                await asyncio.wait_for(self._server.shutdown(), grace_seconds)
         for connection in list(self._server.server_state.connections):
             connection.transport.abort()
         await asyncio.sleep(0.05)
 
-    def _reload(self, folder: str) -> Classifier:
-        """Serving needs no weights, but wrong ones show that a copy is not finished."""
-        bundle = Bundle.open(folder)
-        if WEIGHTS_FILE in bundle.config.checksums and (bundle.folder / WEIGHTS_FILE).exists():
-            bundle.read(WEIGHTS_FILE)
+    def _load(self, bundle: Bundle) -> Classifier:
         return Classifier(bundle, self._settings.device, threads=1)
 
     async def _serve(self, accepted: socket.socket) -> None:
@@ -134,17 +138,19 @@ class Worker:
     async def _keep_time(self) -> None:
         while True:
             await asyncio.sleep(1)
-            await self._server.on_tick(0)  # The Date header.
-            self._metrics.tick()
-            self._models.release_spare_memory()
+            with logging_failure("Updating the Date header"):
+                await self._server.on_tick(0)
+            with logging_failure("Updating the metrics"):
+                self._metrics.tick()
+            with logging_failure("Releasing spare memory"):
+                self._models.release_spare_memory()
             now = time.monotonic()
             for connection in list(self._server.server_state.connections):
-                cast(Connection, connection).check_progress(now, self._settings.timeout)
-
-    def _run(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(coroutine)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+                try:
+                    cast(Connection, connection).check_progress(now, self._settings.timeout)
+                except Exception:  # It could never time out, so it ends now.
+                    logger.exception("A connection failed")
+                    connection.transport.abort()
 
 
 def _uvicorn_config(api: FastAPI, settings: Settings) -> uvicorn.Config:

@@ -1,12 +1,11 @@
 """Every worker's counts, in one table of shared memory.
 
-A worker writes only its own row, so there are no locks, and any worker can add the rows up. A row outlives its worker,
-and has no room for labels to pile up in.
+A worker writes only its own row, and the main process writes only reloads, so there are no locks. Any worker can add
+the rows up. A row outlives its worker, and has no room for labels to pile up in.
 """
 
 import mmap
 import os
-import tempfile
 from typing import Any
 
 import numpy as np
@@ -70,12 +69,8 @@ def private_ledger(models: int) -> Rows:
 
 
 def create_shared_ledger(workers: int, models: int) -> int:
-    """A descriptor for `open_ledger`. On Linux it needs no folder, so the file system may be read-only."""
-    if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("textcnn-metrics")
-    else:
-        with tempfile.TemporaryFile() as file:
-            descriptor = os.dup(file.fileno())
+    """A descriptor for `open_ledger`. It needs no folder, so the file system may be read-only."""
+    descriptor = os.memfd_create("textcnn-metrics")
     os.ftruncate(descriptor, workers * _worker(models).itemsize)
     return descriptor
 
@@ -87,4 +82,10 @@ def open_ledger(descriptor: int, models: int) -> Rows:
 def vacate(ledger: Rows, row: int) -> None:
     """Its worker has gone. Counts stay, and gauges fall."""
     ledger["pid"][row] = 0
-    ledger["models"]["queue_depth"][row] = ledger["models"]["reload_failing"][row] = 0
+    ledger["models"]["queue_depth"][row] = 0
+
+
+def record_reload(ledger: Rows, model: int, succeeded: bool) -> None:
+    """It counts once for each worker."""
+    ledger["models"]["reloads" if succeeded else "failed_reloads"][:, model] += 1
+    ledger["models"]["reload_failing"][:, model] = not succeeded

@@ -1,27 +1,34 @@
-"""What a supervisor and a worker tell each other, a byte at a time, over a pair of sockets.
+"""What a supervisor and a worker tell each other, over a pair of sockets that keeps messages apart.
 
-The supervisor closing its end, or dying, tells the worker to stop.
+A message's first byte is its kind. The supervisor closing its end, or dying, tells the worker to stop.
 """
 
 import msgspec
 
 from textcnn_service.server.settings import Settings
 
+MAX_MESSAGE_BYTES = 4096
+HEARTBEAT_SECONDS = 1
+
 # To a worker.
-CONNECTION = b"c"  # It carries a file descriptor.
+CONNECTION = b"c"  # It carries the connection's descriptor.
+RELOAD = b"n"  # It carries a snapshot's descriptor.
 DRAIN = b"d"
 
 # From a worker.
-READY = b"r"
+LOADING = b"b"  # It has begun a reload.
+LOADED = b"r"  # It has started, or finished a reload.
+FAILED = b"!"  # It could not. The rest is the reason.
+HEARTBEAT = b"h"
 CLOSED = b"x"  # One of its connections has.
 LEAVING = b"l"
-FAILED = b"!"  # The rest is the reason.
 
 
 class Assignment(msgspec.Struct):
     """Sent on a worker's standard input, as API keys must not show in a list of processes."""
 
     settings: Settings
+    snapshots: list[int]
     channel: int
     ledger: int
     row: int

@@ -1,22 +1,26 @@
 """A worker under a supervisor. This module is its whole program."""
 
 import asyncio
+import logging
 import os
 import signal
 import socket
 import sys
-from contextlib import suppress
 
 import msgspec
+import uvloop
 
 from textcnn_model.errors import TextCNNError
 from textcnn_service.server.logs import configure_logs
 from textcnn_service.server.metrics.ledger import open_ledger
 from textcnn_service.server.processes import channel
-from textcnn_service.server.processes.loop import run_loop
+from textcnn_service.server.processes.snapshot import Snapshot
+from textcnn_service.server.tasks import BackgroundTasks
 from textcnn_service.server.worker import Worker
 
-_ORPHAN_PATIENCE = 2
+logger = logging.getLogger(f"{__package__}.child")
+
+_ORPHAN_GRACE_SECONDS = 2
 _RETRY_SECONDS = 0.05
 
 
@@ -24,59 +28,101 @@ def main() -> None:
     assignment = msgspec.json.decode(sys.stdin.buffer.read(), type=channel.Assignment)
     settings = assignment.settings
     configure_logs(settings.log_format)
-    with socket.socket(fileno=assignment.channel) as supervisor:
+    with socket.socket(fileno=assignment.channel) as link:
         ledger = open_ledger(assignment.ledger, len(settings.models))
         try:
-            run_loop(_serve(Worker(settings, ledger, assignment.row, assignment.supervisor), supervisor, assignment))
+            bundles = (Snapshot(descriptor).bundle() for descriptor in assignment.snapshots)
+            worker = Worker(settings, bundles, ledger, assignment.row, assignment.supervisor)
+            uvloop.run(_Child(worker, link, assignment).serve())
         except TextCNNError as error:
-            _tell(supervisor, channel.FAILED + str(error).encode(errors="replace"))
+            _tell(link, _failure(error))
             sys.exit(1)
 
 
-async def _serve(worker: Worker, supervisor: socket.socket, assignment: channel.Assignment) -> None:
-    loop, dismissed = asyncio.get_running_loop(), asyncio.Event()
+class _Child:
+    def __init__(self, worker: Worker, link: socket.socket, assignment: channel.Assignment) -> None:
+        self._worker, self._link, self._assignment = worker, link, assignment
+        self._tasks = BackgroundTasks()
+        self._dismissed = asyncio.Event()
 
-    def listen() -> None:
-        with suppress(BlockingIOError):
-            while not dismissed.is_set():
-                _obey(worker, supervisor, dismissed)
-            loop.remove_reader(supervisor)
+    async def serve(self) -> None:
+        self._worker.on_connection_lost = lambda: _tell(self._link, channel.CLOSED)
+        await self._worker.start()
+        self._link.setblocking(False)
+        self._listen()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _tell, self._link, channel.LEAVING)
+        _tell(self._link, channel.LOADED)
+        stopping = self._tasks.start(self._stop_when_dismissed())
+        while not stopping.done() and os.getppid() == self._assignment.supervisor:
+            _tell(self._link, channel.HEARTBEAT)
+            await asyncio.wait([stopping], timeout=channel.HEARTBEAT_SECONDS)
+        await asyncio.wait([stopping], timeout=_ORPHAN_GRACE_SECONDS)
 
-    worker.on_connection_lost = lambda: _tell(supervisor, channel.CLOSED)
-    await worker.start()
-    supervisor.setblocking(False)
-    loop.add_reader(supervisor, listen)
-    loop.add_signal_handler(signal.SIGTERM, _tell, supervisor, channel.LEAVING)
-    _tell(supervisor, channel.READY)
-    await dismissed.wait()
-    stopping = asyncio.create_task(worker.stop(assignment.settings.timeout))
-    while not stopping.done() and os.getppid() == assignment.supervisor:
-        await asyncio.wait([stopping], timeout=0.1)
-    await asyncio.wait([stopping], timeout=_ORPHAN_PATIENCE)
+    async def _stop_when_dismissed(self) -> None:
+        await self._dismissed.wait()
+        await self._worker.stop(self._assignment.settings.timeout)
+
+    def _listen(self) -> None:
+        asyncio.get_running_loop().add_reader(self._link.fileno(), self._read_orders)
+
+    def _read_orders(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            while not self._dismissed.is_set():
+                # The kernel closes a connection that arrives when no descriptor is free, so check that one is.
+                os.close(os.dup(self._link.fileno()))
+                self._obey()
+        except BlockingIOError:
+            return
+        except OSError as error:
+            logger.error("Cannot accept connections for now: %s", error.strerror)
+            loop.call_later(1, self._listen)
+        loop.remove_reader(self._link.fileno())
+
+    def _obey(self) -> None:
+        try:
+            order, descriptors, _, _ = socket.recv_fds(self._link, 1, 1)
+        except ConnectionError:
+            order, descriptors = b"", []
+        match order, descriptors:
+            case channel.CONNECTION, [descriptor]:
+                self._worker.adopt(socket.socket(fileno=descriptor))
+            case channel.CONNECTION, []:  # Another thread took the last descriptor.
+                logger.error("Dropped a connection: too many open files")
+                _tell(self._link, channel.CLOSED)
+            case channel.RELOAD, [descriptor]:
+                self._tasks.start(self._reload(descriptor))
+            case channel.RELOAD, []:
+                _tell(self._link, channel.FAILED + b"too many open files")
+            case channel.DRAIN, _:
+                self._worker.drain()
+            case _:
+                self._dismissed.set()
+
+    async def _reload(self, descriptor: int) -> None:
+        _tell(self._link, channel.LOADING)
+        try:
+            await self._worker.reload(Snapshot(descriptor).bundle())
+        except Exception as error:
+            if not isinstance(error, TextCNNError):
+                logger.exception("Loading a model failed")
+            _tell(self._link, _failure(error))
+        else:
+            _tell(self._link, channel.LOADED)
 
 
-def _obey(worker: Worker, supervisor: socket.socket, dismissed: asyncio.Event) -> None:
+def _failure(error: Exception) -> bytes:
+    return (channel.FAILED + (str(error) or repr(error)).encode(errors="replace"))[: channel.MAX_MESSAGE_BYTES]
+
+
+def _tell(link: socket.socket, message: bytes) -> None:
     try:
-        order, descriptors, _, _ = socket.recv_fds(supervisor, 1, 1)
-    except ConnectionError:
-        order, descriptors = b"", []
-    if descriptors:
-        worker.adopt(socket.socket(fileno=descriptors[0]))
-    elif order == channel.CONNECTION:  # This process has run out of descriptors, so the kernel closed it.
-        _tell(supervisor, channel.CLOSED)
-    elif order == channel.DRAIN:
-        worker.drain()
-    else:
-        dismissed.set()
-
-
-def _tell(supervisor: socket.socket, message: bytes) -> None:
-    try:
-        supervisor.sendall(message)
+        link.send(message)
     except BlockingIOError:  # A lost message would skew the sharing of connections for good.
-        asyncio.get_running_loop().call_later(_RETRY_SECONDS, _tell, supervisor, message)
+        if message != channel.HEARTBEAT:
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, _tell, link, message)
     except OSError:
-        pass  # It has gone.
+        pass  # The supervisor has gone.
 
 
 if __name__ == "__main__":

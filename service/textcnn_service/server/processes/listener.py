@@ -20,7 +20,9 @@ class Listener:
         self._sockets: list[socket.socket] = []
         self.port = port
         try:
-            found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+            # No name gives both wildcards, so "::" takes IPv4 callers too, as it does in gRPC.
+            name = None if host in ("", "::") else host
+            found = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
             for family, address in dict.fromkeys((each[0], each[4]) for each in found):
                 try:
                     self._bind(family, address)

@@ -1,49 +1,43 @@
-"""Worker processes: started, handed connections, and replaced when they die.
+"""Worker processes: started, handed connections and models, and replaced when they die.
 
 Left to accept from a shared port, one worker takes a whole burst of long-lived connections. So the supervisor accepts
 them, and passes each to the worker that has the fewest. After that it plays no part in a request.
+
+Workers never read a model's folder. They load the supervisor's snapshot of it, so that all serve the same version.
 """
 
 import asyncio
 import logging
-import os
 import socket
-import sys
 from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
+from textcnn_model.bundle import Bundle
+from textcnn_model.errors import BundleError
 from textcnn_service.server.errors import StartError
+from textcnn_service.server.memory import return_free_memory
 from textcnn_service.server.metrics.ledger import create_shared_ledger, open_ledger, vacate
 from textcnn_service.server.processes import channel
+from textcnn_service.server.processes.snapshot import Snapshot
+from textcnn_service.server.processes.worker_process import RETRY_SEND_SECONDS, WorkerProcess
 from textcnn_service.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_RETRY_HAND_OVER_SECONDS = 0.005
-_LONGEST_PAUSE_SECONDS = 30
-
-
-class _Child:
-    def __init__(self, process: asyncio.subprocess.Process, link: socket.socket) -> None:
-        self.process, self.link = process, link
-        self.connections = 0
-        self.was_ready = False
-
-    def dismiss(self) -> None:
-        with suppress(OSError):
-            self.link.shutdown(socket.SHUT_WR)
+_MAX_PAUSE_SECONDS = 30
 
 
 class Pool:
-    def __init__(self, settings: Settings, size: int) -> None:
+    def __init__(self, settings: Settings, bundles: Iterable[Bundle], size: int) -> None:
         self._settings, self._size = settings, size
+        self._snapshots = {bundle.name: Snapshot.of(bundle) for bundle in bundles}
+        return_free_memory()
         self._ledger_descriptor = create_shared_ledger(size, len(settings.models))
-        self._ledger = open_ledger(self._ledger_descriptor, len(settings.models))
-        self._children: set[_Child] = set()
-        self._serving: list[_Child] = []  # The one longest without a new connection comes first.
+        self.ledger = open_ledger(self._ledger_descriptor, len(settings.models))
+        self._ready: set[WorkerProcess] = set()
+        self._serving: list[WorkerProcess] = []  # The one longest without a new connection comes first.
         self._unassigned: deque[socket.socket] = deque()
         self._keepers: list[asyncio.Task[None]] = []
         self._started = asyncio.Event()
@@ -62,20 +56,40 @@ class Pool:
         if len(self._unassigned) == 1:
             self._hand_over()
 
+    async def reload(self, bundle: Bundle) -> None:
+        """If any worker loads it, it is the version in service, and a worker that could not load it is replaced."""
+        snapshot = await asyncio.to_thread(Snapshot.of, bundle)
+        return_free_memory()
+        while not self._serving:
+            await asyncio.sleep(0.1)
+
+        async def reload_one(worker: WorkerProcess) -> str | None:
+            if not (failure := await worker.reload(snapshot)):
+                self._snapshots[snapshot.name] = snapshot
+            return failure
+
+        failures = await asyncio.gather(*map(reload_one, self._serving))
+        if all(failures):
+            raise BundleError(failures[0])
+        for failure in filter(None, failures):
+            logger.error("A worker did not reload %s, and will be replaced: %s", bundle.name, failure)
+        for worker in list(filter(self._is_outdated, self._serving)):
+            self._dismiss(worker)
+
     def drain(self) -> None:
         self._draining = True
-        for child in self._serving:
-            self._order_drain(child)
+        for worker in self._serving:
+            worker.drain()
 
-    async def stop(self, patience: float) -> None:
+    async def stop(self, grace_seconds: float) -> None:
         self._draining = True
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(grace_seconds):
                 while self._unassigned and self._serving:
-                    await asyncio.sleep(_RETRY_HAND_OVER_SECONDS)
-                for child in self._children:
-                    child.dismiss()
-                await asyncio.gather(*(child.process.wait() for child in self._children if child.was_ready))
+                    await asyncio.sleep(RETRY_SEND_SECONDS)
+                for worker in self._ready:
+                    self._dismiss(worker)
+                await asyncio.gather(*(worker.process.wait() for worker in self._ready))
         for keeper in self._keepers:
             keeper.cancel()
         await asyncio.gather(*self._keepers, return_exceptions=True)
@@ -89,28 +103,18 @@ class Pool:
 
     def _hand_over(self) -> None:
         while self._unassigned:
-            if not any(self._offer(child) for child in sorted(self._serving, key=lambda each: each.connections)):
-                asyncio.get_running_loop().call_later(_RETRY_HAND_OVER_SECONDS, self._hand_over)
+            if not any(map(self._offer, sorted(self._serving, key=lambda each: (each.is_late, each.connections)))):
+                asyncio.get_running_loop().call_later(RETRY_SEND_SECONDS, self._hand_over)
                 return
             self._unassigned.popleft().close()
 
-    def _offer(self, child: _Child) -> bool:
-        try:
-            socket.send_fds(child.link, [channel.CONNECTION], [self._unassigned[0].fileno()])
-        except OSError:  # It is behind, or has just died.
+    def _offer(self, worker: WorkerProcess) -> bool:
+        if not worker.send(channel.CONNECTION, self._unassigned[0].fileno()):
             return False
-        child.connections += 1
-        self._serving.remove(child)
-        self._serving.append(child)
+        worker.connections += 1
+        self._serving.remove(worker)
+        self._serving.append(worker)
         return True
-
-    def _order_drain(self, child: _Child) -> None:
-        try:
-            child.link.send(channel.DRAIN)
-        except BlockingIOError:
-            asyncio.get_running_loop().call_later(_RETRY_HAND_OVER_SECONDS, self._order_drain, child)
-        except OSError:
-            pass  # It has gone.
 
     async def _keep_filled(self, row: int) -> None:
         pause = 0
@@ -120,75 +124,55 @@ class Pool:
                 await asyncio.Event().wait()
             if failure and not (self._started.is_set() and self._serving):
                 raise StartError(failure)
-            pause = min(2 * pause + 1, _LONGEST_PAUSE_SECONDS) if failure else 0
+            pause = min(2 * pause + 1, _MAX_PAUSE_SECONDS) if failure else 0
             if failure:
                 logger.error("A new worker did not start, and will be tried again in %d s: %s", pause, failure)
             await asyncio.sleep(pause)
 
     async def _run_one(self, row: int) -> str | None:
         """A worker's whole life. Returns why it never served, if it did not."""
-        child = await self._spawn(row)
-        self._children.add(child)
         try:
-            last_words = await self._listen_to(child)
-            self._withdraw(child)
-            status = await child.process.wait()
+            worker = await WorkerProcess.spawn(
+                self._settings, [*self._snapshots.values()], self._ledger_descriptor, row
+            )
+        except OSError as error:
+            return f"cannot start a worker: {error.strerror}"
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(worker.watch())
+                if failure := await worker.load_failure():
+                    return failure
+                self._admit(worker)
         finally:
-            with suppress(ProcessLookupError):
-                child.process.kill()
-            await child.process.wait()
-            self._children.remove(child)
-            child.link.close()
-            vacate(self._ledger, row)
-        if not child.was_ready:
-            return last_words or f"a worker ended with status {status} while loading"
+            self._dismiss(worker)
+            self._ready.discard(worker)
+            vacate(self.ledger, row)
         if not self._draining:
-            logger.warning("Worker %d ended with status %d, and is being replaced", child.process.pid, status)
+            process = worker.process
+            logger.warning("Worker %d ended with status %d, and is being replaced", process.pid, process.returncode)
         return None
 
-    async def _spawn(self, row: int) -> _Child:
-        ours, theirs = socket.socketpair()
-        ours.setblocking(False)
-        with theirs:
-            assignment = channel.Assignment(self._settings, theirs.fileno(), self._ledger_descriptor, row, os.getpid())
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", f"{__package__}.child"),
-                stdin=asyncio.subprocess.PIPE,
-                pass_fds=(assignment.channel, assignment.ledger),
-                start_new_session=True,  # Ctrl-C is for the supervisor alone.
-            )
-        assert process.stdin is not None
-        process.stdin.write(msgspec.json.encode(assignment))
-        process.stdin.close()
-        return _Child(process, ours)
-
-    async def _listen_to(self, child: _Child) -> str:
-        """Until it ends. Returns what it said if it could not start."""
-
-        async def receive() -> bytes:
-            with suppress(ConnectionError):
-                return await asyncio.get_running_loop().sock_recv(child.link, 2**16)
-            return b""
-
-        if not (news := await receive()).startswith(channel.READY):
-            return news.removeprefix(channel.FAILED).decode(errors="replace")
-        child.was_ready = True
-        self._serving.append(child)
+    def _admit(self, worker: WorkerProcess) -> None:
+        self._ready.add(worker)
+        if self._is_outdated(worker):  # A model was reloaded while it started.
+            worker.dismiss()
+            return
+        # If the whole group was signalled, our own signal is on its way, and the worker is needed to drain.
+        worker.on_leaving = lambda: asyncio.get_running_loop().call_later(0.1, self._let_leave, worker)
+        self._serving.append(worker)
         if len(self._serving) == self._size:
             self._started.set()
         if self._draining:
-            self._order_drain(child)
-        while news:
-            child.connections -= news.count(channel.CLOSED)
-            if channel.LEAVING in news:
-                # If the whole group was signalled, our own signal is on its way, and the worker is needed to drain.
-                await asyncio.sleep(0.1)
-                if not self._draining:
-                    self._withdraw(child)
-                    child.dismiss()
-            news = await receive()
-        return ""
+            worker.drain()
 
-    def _withdraw(self, child: _Child) -> None:
-        if child in self._serving:
-            self._serving.remove(child)
+    def _is_outdated(self, worker: WorkerProcess) -> bool:
+        return worker.versions != {name: snapshot.version for name, snapshot in self._snapshots.items()}
+
+    def _let_leave(self, worker: WorkerProcess) -> None:
+        if not self._draining:
+            self._dismiss(worker)
+
+    def _dismiss(self, worker: WorkerProcess) -> None:
+        if worker in self._serving:
+            self._serving.remove(worker)
+        worker.dismiss()

@@ -1,7 +1,7 @@
 """How many workers a machine has room for."""
 
 import logging
-import socket
+import sys
 from collections.abc import Sequence
 from importlib.metadata import distributions
 
@@ -13,20 +13,27 @@ from textcnn_model.sizing import memory_to_serve
 
 logger = logging.getLogger(__name__)
 
-_MOST_WORKERS = 4
+_MAX_WORKERS = 4
 _REQUEST_BYTES = 150 * 10**6  # For the bodies and replies of large requests.
 _SUPERVISOR_BYTES = 60 * 10**6
 
 
 def default_workers(bundles: Sequence[Bundle], device: Device) -> int:
-    cores = min(cpu_allowance(), _MOST_WORKERS)
+    cores = min(cpu_allowance(), _MAX_WORKERS)
     may_use_gpu = device == "cuda" or (device == "auto" and any(distributions(name="onnxruntime-gpu")))
-    if cores == 1 or may_use_gpu or not hasattr(socket, "send_fds"):
+    if cores == 1 or may_use_gpu or sys.platform != "linux":
         return 1
-    workers = min(cores, workers_that_fit([memory_to_serve(bundle) for bundle in bundles], memory_allowance()))
+    snapshots = [_snapshot_bytes(bundle) for bundle in bundles]
+    allowance = memory_allowance() - sum(snapshots) - max(snapshots)  # A reload holds the old one and the new.
+    workers = min(cores, workers_that_fit([memory_to_serve(bundle) for bundle in bundles], allowance))
     if workers < cores:
         logger.info("Memory allows %d of the %d workers that the cores would", workers, cores)
     return workers
+
+
+def _snapshot_bytes(bundle: Bundle) -> int:
+    copy = bundle.in_memory()
+    return sum(len(copy.read(name)) for name in copy.files)
 
 
 def workers_that_fit(models: Sequence[Memory], allowance: int) -> int:
