@@ -1,5 +1,5 @@
 # From the root of a clone: docker build -f deploy/Dockerfile -t textcnn-serve:0.1.0 .
-# Add --target cuda for a GPU. Any base with Python 3.11 or later and its venv module will do.
+# Add --target cuda for a GPU. Any base with Python 3.11 to 3.14 and its venv module will do.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS build-cpu
@@ -16,7 +16,7 @@ FROM ${BASE_IMAGE} AS runtime
 ENV PATH=/opt/textcnn/bin:/usr/local/bin:/usr/bin:/bin \
     PYTHONDONTWRITEBYTECODE=1 \
     ORT_DISABLE_TELEMETRY=1 \
-    TEXTCNN_HOST=0.0.0.0
+    TEXTCNN_HOST=::
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 EXPOSE 8000
@@ -26,6 +26,8 @@ CMD ["serve"]
 FROM runtime AS cuda
 COPY --from=build-cuda /opt/textcnn /opt/textcnn
 ENV TEXTCNN_DEVICE=cuda NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here, and does not tell the loader.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 
 FROM runtime AS cpu
 COPY --from=build-cpu /opt/textcnn /opt/textcnn

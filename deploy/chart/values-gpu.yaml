@@ -9,7 +9,7 @@ resources:
     memory: 4Gi
     nvidia.com/gpu: 1
 autoscaling:
-  minReplicas: 1
+  minReplicas: 2 # One goes on serving while the other's node is drained.
   maxReplicas: 4
 tolerations:
   - key: nvidia.com/gpu

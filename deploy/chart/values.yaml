@@ -34,7 +34,8 @@ volumes: []
 volumeMounts: []
 
 # For one worker to reload a model of the default size, with the old one still serving. `textcnn inspect` gives a
-# model's two figures: allow their sum, and 150 MB for requests, for each worker.
+# model's two figures: allow their sum, and 150 MB for requests, for each worker. With several workers, add twice the
+# size of the model's folder.
 resources:
   requests:
     cpu: "1"
@@ -48,6 +49,7 @@ autoscaling:
   minReplicas: 2
   maxReplicas: 10
   targetCPUUtilizationPercentage: 70
+# It needs two pods or more. A single pod is evicted when its node is drained, and nothing serves until it is back.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1

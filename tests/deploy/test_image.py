@@ -49,7 +49,7 @@ def test_the_image_serves_the_demo_without_torch_root_or_a_writable_root(image):
     for name in ("run/.containerenv", "etc/hosts", "etc/hostname", "etc/resolv.conf"):  # buildah mounts over these.
         (root / name).touch()
     assert not list(root.glob("opt/textcnn/lib/*/site-packages/torch*"))
-    assert "TEXTCNN_HOST=0.0.0.0" in config["Env"]
+    assert "TEXTCNN_HOST=::" in config["Env"]
     serve = [
         *config["Entrypoint"],
         *config["Cmd"],

@@ -62,6 +62,13 @@ def test_the_default_memory_has_room_to_reload_a_model_of_the_default_size():
     assert workers_that_fit([memory_for(graph_bytes, Recipe.vocabulary_size, architecture)], 2 * limit) >= 2
 
 
+@pytest.mark.parametrize("file", ["values.yaml", "values-gpu.yaml"])
+def test_a_node_can_be_drained_and_a_pod_goes_on_serving(file):
+    objects = by_kind(render({}, f"--values={CHART / file}"))
+    evictions = objects["PodDisruptionBudget"]["spec"]["maxUnavailable"]
+    assert 0 < evictions < objects["HorizontalPodAutoscaler"]["spec"]["minReplicas"]
+
+
 def test_a_download_is_served_only_if_its_checksum_is_right(bundle, classifier, tmp_path):
     with tarfile.open(tmp_path / "model.tar.gz", "w:gz") as archive:
         archive.add(bundle, "any/folder")

@@ -73,7 +73,7 @@ spec:
           args: {{ list "serve" $model | compact | toJson }}
           env:
             - name: TEXTCNN_HOST
-              value: 0.0.0.0
+              value: "::" # IPv4 too.
             - name: TEXTCNN_PORT
               value: "8000"
             {{- if .Values.grpc.enabled }}
