@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import grpc
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from open_inference.grpc import protocol
 
 from textcnn_model.errors import InvalidInputError, listing
