@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 import socket
 
 import numpy as np
@@ -16,6 +17,7 @@ from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.vocabulary.build import build_vocabulary
 from textcnn_model.training.vocabulary.sources import ENGLISH, MULTILINGUAL
+from textcnn_model.training.vocabulary.tokenizer import fold
 
 WORDS = ["the", "refund", "repay", "parcel", "cafe", "unseen"]
 VECTORS = np.random.default_rng(0).normal(size=(len(WORDS), 6)).astype(np.float32)
@@ -58,7 +60,7 @@ def model_folder(folder, kind="wordpiece"):
 
 
 def check_pretrained(source):
-    vocabulary, tokenizer = build(["the refund", "the parcel", "café café"], embeddings=source)
+    vocabulary, tokenizer = build(["the refund", "the parcel", "café", "a café", "the café"], embeddings=source)
     assert tokenizer.tokenize("Repay the unseen café") == ["repay", "the", "unseen", "café"]
     refund, repay, parcel, grown, plain = vocabulary.table[tokenizer.encode("refund repay parcel café cafe").ids]
     assert torch.equal(refund, repay)
@@ -110,21 +112,50 @@ def test_a_broken_vector_file_names_the_cause(tmp_path, name, content, cause):
 @pytest.mark.parametrize("texts", [SCRIPTS, SCRIPTS[2:4] * 9 + SCRIPTS], ids=["mixed", "mostly unspaced"])
 def test_no_script_is_lost(tmp_path, kind, pretrained, texts):
     source = model_folder(tmp_path) if pretrained else "random"
-    _, tokenizer = build([*texts, *WORDS, "a s"] * 2, embeddings=source, tokenizer=kind)
+    _, tokenizer = build(
+        [f"{text} {n}" for text in (*texts, *WORDS, "a s") for n in "xyz"], embeddings=source, tokenizer=kind
+    )
     for text in texts:
         spelled = "".join(token.removeprefix("##") for token in tokenizer.tokenize(text))
-        assert spelled.replace(" ", "") == "".join(letter.lower() for letter in text if letter not in " \u200d")
+        assert spelled.replace(" ", "") == fold(text).replace(" ", "").replace("\u200d", "")
     assert tokenizer.tokenize(" \t") == []
 
 
 def test_a_letter_never_seen_does_not_take_its_word_with_it():
-    _, tokenizer = build(["refund refund"], embeddings="random")
+    _, tokenizer = build(["refund", "a refund", "my refund"], embeddings="random")
     assert tokenizer.tokenize("refundᚠ") == ["refund", "[UNK]"]
 
 
 def test_the_same_text_typed_another_way_has_the_same_tokens():
     _, tokenizer = build(['it\'s a "café"'], embeddings="random")
     assert tokenizer.tokenize("IT’S\xa0ａ “cafe\u0301”") == tokenizer.tokenize('it\'s a "café"')
+
+
+@pytest.mark.parametrize("kind", ["subword", "word", "char"])
+@pytest.mark.parametrize(
+    ("text", "retyped"),
+    [
+        ("iade istiyorum, kapı kırık", "İADE İSTİYORUM, KAPI KIRIK"),
+        ("Die Straße ist groß", "DIE STRASSE IST GROẞ"),
+        ("ο δρόμος της πρωτεΐνης", "Ο ΔΡΟΜΟΣ ΤΗΣ ΠΡΩΤΕΪΝΗΣ"),
+        ("my card has not arrived", "my\vcard\fhas\x85not\x1far\u200brived"),
+    ],
+)
+def test_capitals_and_odd_spaces_give_the_same_tokens(kind, text, retyped):
+    _, tokenizer = build([f"{text} {n}" for n in "xyz"], embeddings="random", tokenizer=kind)
+    assert "[UNK]" not in tokenizer.tokenize(text)
+    assert tokenizer.tokenize(retyped) == tokenizer.tokenize(text.upper()) == tokenizer.tokenize(text)
+
+
+@pytest.mark.parametrize("kind", ["subword", "word"])
+@pytest.mark.parametrize("pretrained", [False, True])
+def test_private_details_never_become_tokens(tmp_path, kind, pretrained):
+    codes = "4539148803436467 4539 1488 07700900123 GB29NWBK60161331926819 Hunter2zq"
+    texts = [f"{word} zanzibar {codes}" for word in WORDS]
+    texts += ["xyzzyq xyzzyq, xyzzyq xyzzyr xyzzys", "XYZZYQ xyzzyq ,  xyzzyq xyzzyr xyzzys", "plugh", "the plugh"] * 3
+    vocabulary, tokenizer = build(texts, embeddings=model_folder(tmp_path) if pretrained else "random", tokenizer=kind)
+    assert tokenizer.tokenize("zanzibar") == ["zanzibar"]
+    assert not re.findall(r'"(?:##)?(?:\w*\d\w+|\w+\d|hun\w*|xy\w*|plu\w*)":', vocabulary.tokenizer_json)
 
 
 @pytest.mark.parametrize(

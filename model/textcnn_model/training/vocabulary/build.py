@@ -27,13 +27,14 @@ class Vocabulary(NamedTuple):
 
 
 def build_vocabulary(texts: Sequence[str], recipe: Recipe) -> Vocabulary:
-    words = count_words(texts)
+    counts = count_words(texts)
+    words = counts.occurrences
     one_hot = recipe.design.embedding == "one-hot"
     vectors = load_vectors("random" if one_hot or recipe.variant == "rand" else recipe.embeddings, words)
     unspaced_share = sum(count for word, count in words.items() if is_unspaced(word[0])) / max(words.total(), 1)
     unspaced = recipe.tokenizer == "subword" and vectors is not None and unspaced_share >= _LEAST_UNSPACED_SHARE
     scheme = Scheme(recipe.tokenizer, unspaced)
-    tokens = [PAD, UNKNOWN, *select_tokens(scheme, texts, words, vectors.rows if vectors else [])]
+    tokens = [PAD, UNKNOWN, *select_tokens(scheme, texts, counts, vectors.rows if vectors else [])]
     tokens = tokens[: recipe.vocabulary_size]
 
     width = recipe.embedding_dim or recipe.design.embedding_dim

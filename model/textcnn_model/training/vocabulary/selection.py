@@ -2,18 +2,22 @@
 
 import string
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-from textcnn_model.training.vocabulary.tokenizer import CONTINUES, UNKNOWN, Scheme
+from textcnn_model.training.vocabulary.tokenizer import CONTINUES, UNKNOWN, Scheme, WordCounts
 
 _ALWAYS = string.ascii_lowercase + string.digits + string.punctuation
-_LONGEST_WORD = 40
-_LONGEST_AFFIX = 5
+_MAX_AFFIX_LENGTH = 5
+# Anyone who has a model can read its tokens. So one that comes from the training texts must not be a private detail.
+_MIN_TEXTS = 3
+_MAX_WORD_LENGTH = 30
+_MAX_LENGTH_WITH_DIGITS = 3  # Enough for "404" and "mp3", and too short for a PIN or a group of a card's digits.
 
 
-def select_tokens(scheme: Scheme, texts: Sequence[str], words: Counter[str], pretrained: Iterable[str]) -> list[str]:
+def select_tokens(scheme: Scheme, texts: Sequence[str], counts: WordCounts, pretrained: Iterable[str]) -> list[str]:
+    words = counts.occurrences
     characters: Counter[str] = Counter()
     for word, count in words.items():
         for character in word:
@@ -23,9 +27,9 @@ def select_tokens(scheme: Scheme, texts: Sequence[str], words: Counter[str], pre
         return [" ", *alphabet] if any(len(text.split()) > 1 for text in texts) else alphabet
 
     offered = list(dict.fromkeys(_usable(pretrained, scheme, {_script(each) for each in alphabet})))
-    recurring = [word for word in _by_count(words, least=2) if len(word) <= _LONGEST_WORD]
+    recurring = [word for word in _by_count(words) if counts.texts[word] >= _MIN_TEXTS and not _is_code(word)]
     if scheme.kind == "word":
-        # Words seen once are left unknown, so that the unknown token gets trained.
+        # Rare words are left unknown, so that the unknown token gets trained.
         known = set(offered).union(recurring)
         return list(dict.fromkeys([*(word for word in _by_count(words) if word in known), *offered]))
 
@@ -37,7 +41,7 @@ def select_tokens(scheme: Scheme, texts: Sequence[str], words: Counter[str], pre
     has_pieces = scheme.unspaced or any(token.startswith(CONTINUES) for token in offered)
     # A pretrained stem and ending say more about a word than a few examples can. Three pieces no longer do.
     gaps = [word for word in recurring if len(tokenizer.tokenize(word)) > (2 if has_pieces else 1)]
-    affixes = [] if has_pieces else _by_count(Counter(affix for word in words for affix in _affixes(word)), least=3)
+    affixes = [] if has_pieces else _common_affixes(counts)
     grown = Counter({word: words[word] for word in gaps})
     return list(dict.fromkeys([*letters, *_by_count(used | grown), *affixes[: len(words) // 4], *spare]))
 
@@ -59,10 +63,19 @@ def _script(character: str) -> str:
     return unicodedata.name(character, "?").split()[0] if unicodedata.category(character)[0] in "LM" else ""
 
 
-def _affixes(word: str) -> list[str]:
-    lengths = range(2, min(len(word) - 1, _LONGEST_AFFIX) + 1)
-    return [affix for length in lengths for affix in (word[:length], CONTINUES + word[-length:])]
+def _is_code(word: str) -> bool:
+    return len(word) > (_MAX_LENGTH_WITH_DIGITS if any(map(str.isdigit, word)) else _MAX_WORD_LENGTH)
 
 
-def _by_count(counts: Counter[str], least: int = 1) -> list[str]:
-    return [item for item, count in counts.most_common() if count >= least]
+def _common_affixes(counts: WordCounts) -> list[str]:
+    """Beginnings and endings that are shared by several words, from several texts."""
+    texts: dict[str, set[int]] = defaultdict(set)
+    for word in counts.occurrences:
+        for length in () if _is_code(word) else range(2, min(len(word) - 1, _MAX_AFFIX_LENGTH) + 1):
+            for affix in (word[:length], CONTINUES + word[-length:]):
+                texts[affix].add(counts.first_text[word])
+    return _by_count(Counter({affix: len(each) for affix, each in texts.items() if len(each) >= _MIN_TEXTS}))
+
+
+def _by_count(counts: Counter[str]) -> list[str]:
+    return [item for item, _ in counts.most_common()]

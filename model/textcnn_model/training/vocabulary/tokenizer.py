@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
@@ -18,7 +19,13 @@ CONTINUES = "##"
 # Thai and Lao, Myanmar, Khmer, kana, and Chinese: scripts written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 _SYMBOLS = r"\p{S}\x{FE0F}"  # Emoji among them.
-_STRAIGHT_QUOTES = {"[‘’]": "'", "[“”]": '"'}
+_CONTROL_SPACES = r"[\x0b\x0c\x1c-\x1f\x85]"  # BERT's clean-up would delete these, and so join two words.
+# Applied after lower-casing. A text and its capitals must come out alike, and Greek capitals have no accents.
+_FOLDS = {
+    **{"[‘’]": "'", "[“”]": '"'},
+    **{"ß": "ss", "ı": "i", "i\u0307": "i", "ς": "σ"},
+    **{"ά": "α", "έ": "ε", "ή": "η", "[ίϊΐ]\u0301?": "ι", "ό": "ο", "[ύϋΰ]\u0301?": "υ", "ώ": "ω"},
+}
 
 
 @dataclass(frozen=True)
@@ -50,11 +57,12 @@ class Scheme:
 
     def tokenizer(self, tokens: Iterable[str]) -> Tokenizer:
         vocabulary = {token: index for index, token in enumerate(dict.fromkeys([PAD, UNKNOWN, *tokens]))}
-        # Accents stay: stripping them would also strip the vowels from Hindi and Thai.
+        # Other accents stay: stripping them would also strip the vowels from Hindi and Thai.
         tidying = [
             normalizers.NFKC(),
+            normalizers.Replace(Regex(_CONTROL_SPACES), " "),
             normalizers.BertNormalizer(handle_chinese_chars=False, strip_accents=False),
-            *(normalizers.Replace(Regex(curly), straight) for curly, straight in _STRAIGHT_QUOTES.items()),
+            *(normalizers.Replace(Regex(pattern), plain) for pattern, plain in _FOLDS.items()),
         ]
         alone = _SYMBOLS if self.unspaced else _SYMBOLS + _UNSPACED
         if self.kind == "subword":
@@ -75,23 +83,42 @@ class Scheme:
         return tokenizer
 
 
-def count_words(texts: Sequence[str]) -> Counter[str]:
+class WordCounts(NamedTuple):
+    occurrences: Counter[str]
+    texts: Counter[str]  # How many different texts have each word.
+    first_text: dict[str, int]  # The first of those.
+
+
+def count_words(texts: Sequence[str]) -> WordCounts:
     """Words as a tokenizer sees them. It will not show them, so it spells them out, and we join them up."""
     chunks = Counter(chunk for text in texts for chunk in text.split())
     alphabet = sorted({"'", '"'}.union(*map(fold, chunks)) - {" "})
     scheme = Scheme()
     speller = scheme.tokenizer(scheme.letters(alphabet)).compile()
-    words: Counter[str] = Counter()
+    words_in = {
+        chunk: " ".join(speller.tokenize(chunk)).replace(f" {CONTINUES}", "").replace(UNKNOWN, "").split()
+        for chunk in chunks
+    }
+    counts, seen = WordCounts(Counter(), Counter(), {}), set()
     for chunk, count in chunks.items():
-        for word in " ".join(speller.tokenize(chunk)).replace(f" {CONTINUES}", "").split():
-            words[word] += count
-    del words[UNKNOWN]
-    return words
+        for word in words_in[chunk]:
+            counts.occurrences[word] += count
+    for number, text in enumerate(texts):
+        words = tuple(word for chunk in text.split() for word in words_in[chunk])
+        if words not in seen:
+            seen.add(words)
+            for word in set(words):
+                counts.texts[word] += 1
+                counts.first_text.setdefault(word, number)
+    return counts
 
 
 def fold(text: str) -> str:
     """Close to what a tokenizer does to a text before it cuts it up."""
-    return "".join(map(str.lower, unicodedata.normalize("NFKC", text)))
+    text = "".join(map(str.lower, unicodedata.normalize("NFKC", text)))
+    for pattern, plain in () if text.isascii() else _FOLDS.items():
+        text = re.sub(pattern, plain, text)
+    return text
 
 
 @cache
