@@ -161,3 +161,23 @@ def test_a_graph_that_does_not_fit_gives_a_one_line_error(forward, options, caus
     file = export(lambda x: forward(family.logits, x), tmp_path / "model.onnx", ids(2, 32), {"ids": {0: "batch"}})
     [line] = run_import(family, file, f"--preset chinese {options}").stderr.splitlines()
     assert cause in line
+
+
+def test_a_length_that_was_built_in_is_named(tmp_path):
+    torch.manual_seed(0)
+    table, words = torch.randn(20, 2).cumsum(0), [f"w{number}" for number in range(20)]
+
+    def frozen(x):  # One window of 12, as when a pool's size is traced from the example.
+        return nn.functional.pad(table[x], (0, 0, 0, 12))[:, :12].sum(1) / 9 + table[x].mean(1)
+
+    with (tmp_path / "references.jsonl").open("w") as file:
+        for length in range(4, 17):
+            vectors = table[:length]
+            probabilities = (vectors.sum(0) / 9 + vectors.mean(0)).softmax(0).tolist()
+            print(json.dumps({"text": " ".join(words[:length]), "probabilities": probabilities}), file=file)
+    (tmp_path / "vocab.json").write_text(json.dumps([*words[:-2], "<pad>", "<unk>"]))
+    (tmp_path / "labels.txt").write_text("a\nb\n")
+    files = [f"--{name}={tmp_path / file}" for name, file in (("vocab", "vocab.json"), ("labels", "labels.txt"))]
+    files += [f"--reference={tmp_path / 'references.jsonl'}", f"--out={tmp_path / 'out'}"]
+    result = invoke("import", export(frozen, tmp_path / "model.onnx", ids(2, 20)), *files, "--tokenizer=whitespace")
+    assert (result.exit_code, "Only texts over 12 tokens differ" in result.stderr) == (1, True), result.stderr

@@ -40,6 +40,11 @@ def likely_cause(reading: Reading, references: Sequence[Reference]) -> str:
             *_worst_first(references, remaining[0])[:3],
             *sample,
         ]  # It fooled the sample, so add what it got wrong.
+    if (limit := _longest_that_agrees(reading, references, differences)) is not None:
+        return (
+            f"Only texts over {limit:,} tokens differ, so the model may have that length built in. Export it again "
+            "with pooling over the whole text, or make the references at its own length and give that as --length"
+        )
     nearer = f", though {as_options(found[0])} comes closer" if remaining[0].mean() < differences.mean() / 2 else ""
     length = reading.rules.padding.longest
     return (
@@ -47,6 +52,18 @@ def likely_cause(reading: Reading, references: Sequence[Reference]) -> str:
         f"references were made one text at a time, {f'cut or padded to {length} tokens, ' if length else ''}"
         "after model.eval()"
     )
+
+
+def _longest_that_agrees(
+    reading: Reading, references: Sequence[Reference], differences: NDArray[np.float64]
+) -> int | None:
+    """In tokens, if every reference that differs is longer than several that agree."""
+    lengths = np.array(list(map(len, reading.encoder.encode([reference.text for reference in references])[0])))
+    shortest_differing = lengths[differences > TOLERANCE].min()
+    shorter = np.unique(lengths[lengths < shortest_differing])
+    # A longer text agrees by luck if its best windows come early, but most must differ.
+    most_differ = (differences[lengths >= shortest_differing] > TOLERANCE).mean() > 0.5
+    return int(shorter[-1]) if len(shorter) > 1 and most_differ else None
 
 
 def _search(reading: Reading, sample: Sequence[Reference]) -> list[Change]:
