@@ -1,20 +1,20 @@
 """Thresholds and the `--against` gate on banking77: `python -m benchmarks.abstention DATA`."""
 
 import random
-from functools import cached_property
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
 import click
 import numpy as np
-from numpy.typing import NDArray
 
 from benchmarks.contenders import one_core_each, trained
 from benchmarks.datasets import Task, tasks_of
 from textcnn_model.data.example import Example
 from textcnn_model.evaluation.comparison import compare
+from textcnn_model.evaluation.gate import reasons_to_fail
 from textcnn_model.evaluation.outcomes import Outcomes
-from textcnn_model.evaluation.threshold import cutoff_for
+from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.split import split
 
@@ -22,12 +22,6 @@ _TARGET = 0.97
 _SEEDS = 6
 _CLASSES_LEFT_OUT = 12
 _OFF_TOPIC = ("mr", "trec")
-
-
-class _BySoftmax(Outcomes):
-    @cached_property
-    def certainty(self) -> NDArray[np.float64]:
-        return self.confidence.astype(np.float64)
 
 
 def run(task: Task, seed: int, classes_left_out: int, off_topic: list[list[Example]]) -> list[Outcomes]:
@@ -43,9 +37,11 @@ def run(task: Task, seed: int, classes_left_out: int, off_topic: list[list[Examp
 def rates(outcomes: list[Outcomes], by_softmax: bool) -> list[float]:
     threshold = outcomes[0].threshold
     if by_softmax:
-        outcomes = [_BySoftmax(each.examples, each.probabilities, each.empty, each.known_labels) for each in outcomes]
-        cutoff = cutoff_for(outcomes[0], _TARGET)
-        threshold = cutoff and cutoff.threshold
+        outcomes = [
+            replace(each, answers=[replace(answer, certainty=answer.confidence) for answer in each.answers])
+            for each in outcomes
+        ]
+        threshold = threshold_for(outcomes[0], _TARGET)
     _, test, *others = outcomes
     kept = test.kept(threshold)
     shares = (kept, test.correct[kept], *(each.kept(threshold) for each in others))
@@ -72,7 +68,11 @@ def main(data: Path) -> None:
             click.echo(f"| {77 - count} | {name} | {' | '.join(cells)} |")
     for index, name in enumerate(("held-out", "test")):
         pairs = [compare(new[index], old[index]) for new, old in permutations(runs[0], 2)]
-        failed, gap = sum(each.worse for each in pairs), 100 * max(each.difference for each in pairs)
+        config = runs[0][0][0].config
+        failed, gap = (
+            sum(bool(reasons_to_fail(config, config, each)) for each in pairs),
+            100 * max(each.difference for each in pairs),
+        )
         click.echo(f"On the {name} rows, {failed} of {len(pairs)} pairs of seeds fail, and differ by up to {gap:.1f}")
 
 

@@ -25,7 +25,7 @@ class Result(NamedTuple):
 
 def run(task: Task) -> Result:
     ours = contenders.textcnn(task)
-    peers = [] if ours.multi_label else [contenders.fasttext(task), contenders.tfidf_svm(task)]
+    peers = [] if ours.config.multi_label else [contenders.fasttext(task), contenders.tfidf_svm(task)]
     truth = np.array([example.labels[0] for example in task.test])
     return Result(task.name, ours, [np.array(predicted) == truth for predicted in peers])
 
@@ -34,8 +34,7 @@ def pooled(folds: Sequence[Outcomes]) -> Outcomes:
     return replace(
         folds[0],
         examples=[example for fold in folds for example in fold.examples],
-        probabilities=np.concatenate([fold.probabilities for fold in folds]),
-        empty=np.concatenate([fold.empty for fold in folds]),
+        answers=[answer for fold in folds for answer in fold.answers],
     )
 
 

@@ -16,6 +16,7 @@ from textcnn_model.encoder import TokenIds
 Run = Callable[[TokenIds], NDArray[np.float32]]  # [texts, time] to [texts, classes]
 
 _WORK_PER_TEXT = 50
+_PROBABILITIES_PER_BLOCK = 2**19
 _USUAL_TOKENS = 128
 _ROW_BYTES = 2**22  # With more, the rows that a call looks up leave the cache.
 _ROW_BYTES_ON_GPU, _MOST_TOKENS_ON_GPU = 2**28, 2**16  # About what one of `Classifier`'s blocks needs.
@@ -44,6 +45,11 @@ def _lookup_size(tables: list[Table], precision: Precision, on_gpu: bool) -> Cal
 def work_of(texts: Sequence[str]) -> int:
     """A measure of the time that texts will take, known before tokenizing. A character counts as one."""
     return sum(map(len, texts)) + _WORK_PER_TEXT * len(texts)
+
+
+def texts_per_block(labels: int) -> int:
+    """The most texts to work on at once, so that their probabilities take little memory."""
+    return max(_PROBABILITIES_PER_BLOCK // labels, 1)
 
 
 @dataclass(frozen=True)

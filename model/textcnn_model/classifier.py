@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from textcnn_model.allowance import cpu_allowance
 from textcnn_model.arguments import checked_texts
-from textcnn_model.batching import Batching, work_of
+from textcnn_model.batching import Batching, texts_per_block, work_of
 from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Bundle, damaged
 from textcnn_model.config import Device
 from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
@@ -28,7 +28,6 @@ from textcnn_model.session import CPU, Session
 
 # Enough to sort into calls with almost no padding, and few enough to keep memory flat.
 _WORK_PER_BLOCK = 200_000
-_PROBABILITIES_PER_BLOCK = 2**19
 _NO_WEIGHTS = f"its {WEIGHTS_FILE} is missing or has changed; copy the model again, with that file"
 
 Kept = TypeVar("Kept")
@@ -160,5 +159,5 @@ def _unpickled(bundle: Bundle, device: Device, threads: int | None) -> Classifie
 
 
 def _blocks(texts: list[str], labels: int) -> list[list[str]]:
-    size = max(1, min(len(texts) * _WORK_PER_BLOCK // (work_of(texts) or 1), _PROBABILITIES_PER_BLOCK // labels))
+    size = max(1, min(len(texts) * _WORK_PER_BLOCK // (work_of(texts) or 1), texts_per_block(labels)))
     return [texts] if size >= len(texts) else [texts[start : start + size] for start in range(0, len(texts), size)]

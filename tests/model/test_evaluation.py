@@ -1,23 +1,30 @@
+import re
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 
+from textcnn_model.config import Config, TextRules
 from textcnn_model.data.example import Example
 from textcnn_model.decisions import certainty_of, likeliest_first
+from textcnn_model.encoder import Encoded
 from textcnn_model.errors import DataError
 from textcnn_model.evaluation.comparison import compare
-from textcnn_model.evaluation.outcomes import Outcomes, check_labels
+from textcnn_model.evaluation.gate import reasons_to_fail
+from textcnn_model.evaluation.outcomes import Outcomes, answers_in, check_labels
 from textcnn_model.evaluation.report import render_report
 from textcnn_model.evaluation.scores import ClassScores, class_scores, overall_scores
-from textcnn_model.evaluation.threshold import cutoff_for
+from textcnn_model.evaluation.threshold import threshold_for
+from textcnn_model.results import Output
 
 
 def outcomes_of(rows, labels="ab", thresholds=None, text=None):
     examples = [Example(text or str(line), tuple(truth), line) for line, (truth, _) in enumerate(rows, start=1)]
     check_labels(examples, labels, multi_label=thresholds is not None)
     probabilities = np.array([row for _, row in rows], dtype=np.float32)
-    return Outcomes(examples, probabilities, np.zeros(len(rows), bool), list(labels), thresholds)
+    config = Config(labels=tuple(labels), label_thresholds=thresholds, text_rules=TextRules(9), architecture=None)
+    encoded = Encoded([], [], [], unreadable=[False] * len(rows))
+    return Outcomes(config, examples, answers_in(Output(config, encoded, probabilities)))
 
 
 def test_scores_match_a_sum_done_on_paper():
@@ -56,23 +63,39 @@ def test_certainty_is_the_score_with_one_rival_and_less_with_many():
     assert certainty_of(probabilities[:, :2], (0.5, 0.1)) == pytest.approx([0.8 * 0.2, 0.8 * 0.95, 1])
 
 
-@pytest.mark.parametrize(
-    ("target", "rows", "accuracy"), [(1, 10, 1), (0.95, 20, 0.95), (0.9, 20, 0.95), (0.5, 30, 0.8)]
-)
-def test_the_threshold_keeps_the_most_rows_that_reach_the_target(target, rows, accuracy):
-    truths = {0.99: "a" * 10, 0.9: "b", 0.8: "a" * 9, 0.7: "ab" * 5}
+def kept_at(target, truths):
     outcomes = outcomes_of([(truth, [score, 1 - score]) for score, each in truths.items() for truth in each])
-    cutoff = cutoff_for(outcomes, target)
-    assert (cutoff.rows, cutoff.accuracy, outcomes.kept(cutoff.threshold).sum()) == (rows, accuracy, rows)
+    return outcomes.kept(threshold_for(outcomes, target)).sum()
+
+
+@pytest.mark.parametrize(("target", "rows"), [(1, 100), (0.95, 100), (0.9, 200), (0.8, 200), (0.7, 300)])
+def test_the_threshold_keeps_the_most_rows_that_reach_the_target_beyond_luck(target, rows):
+    assert kept_at(target, {0.99: "a" * 100, 0.9: "b" * 10, 0.8: "a" * 90, 0.7: "ab" * 50, 0.6: "a" * 10}) == rows
+
+
+def test_new_texts_usually_reach_the_target():
+    random, reached = np.random.default_rng(0), 0
+    for _ in range(50):
+        scores = 1 - 0.5 * random.random(1000) ** 5  # A calibrated model, so a score is the chance of being right.
+        outcomes = outcomes_of([("ab"[random.random() > score], [score, 1 - score]) for score in scores.tolist()])
+        reached += scores[outcomes.kept(threshold_for(outcomes, 0.97))].mean() >= 0.97
+    assert reached >= 40
+
+
+def test_a_model_that_meets_its_target_still_gives_up_its_least_certain_texts():
+    assert kept_at(0.9, {0.6 + step / 1000: "a" for step in range(300)}) == 294
+    assert kept_at(0.9, {0.9: "a" * 300}) == 300
 
 
 def test_a_few_lucky_rows_make_no_threshold():
-    assert cutoff_for(outcomes_of([("a", [0.9, 0.1])] * 9), 0.9) is None
-    assert cutoff_for(outcomes_of([("a", [0.9, 0.1])] * 9 + [("b", [0.8, 0.2])] * 3), 0.9).accuracy == 0.75
+    with pytest.raises(DataError, match="needs 10 held-out texts"):
+        kept_at(0.9, {0.9: "a" * 9})
+    with pytest.raises(DataError, match=r"the best is 75\.0%"):
+        kept_at(0.9, {0.9: "a" * 9, 0.8: "bbb"})
 
 
 def test_the_threshold_goes_no_lower_just_to_keep_a_mistake():
-    assert cutoff_for(outcomes_of([("a", [0.9, 0.1])] * 40 + [("b", [0.6, 0.4])]), 0.9).rows == 40
+    assert kept_at(0.5, {0.9: "a" * 40, 0.7: "b", 0.6: "a"}) == 40
 
 
 def answering(right, text=None):
@@ -96,7 +119,46 @@ def test_copies_of_one_text_are_not_many_witnesses():
 
 def test_equally_good_models_seldom_fail_the_gate():
     draws = np.random.default_rng(0).random((400, 2, 200)) < 0.9
-    assert sum(compare(answering(new), answering(old)).worse for new, old in draws) <= 16
+    assert sum(bool(failures(answering(new), answering(old))) for new, old in draws) <= 16
+
+
+def failures(new, old):
+    return " ".join(reasons_to_fail(new.config, old.config, compare(new, old)))
+
+
+def spam_filter(caught, spam=15, false_alarms=0):
+    rows = [("b", [row >= caught, row < caught]) for row in range(spam)]
+    return outcomes_of(rows + [("a", [row >= false_alarms, row < false_alarms]) for row in range(10_000)])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "collapsed"),
+    [
+        ((14,), (4,), True),
+        ((3, 3), (0, 3), True),
+        ((90, 100), (55, 100), True),
+        ((14,), (14, 15, 25), True),
+        ((14,), (11,), False),
+        ((2, 3), (1, 3), False),
+    ],
+)
+def test_a_rare_label_that_collapses_fails_the_gate(old, new, collapsed):
+    new, old = spam_filter(*new), spam_filter(*old)
+    assert not compare(new, old).worse
+    assert ("label 'b' has collapsed" in failures(new, old)) is collapsed
+
+
+def test_a_lower_score_on_too_few_rows_fails_and_says_how_many_would_do():
+    assert not failures(answering("11111"), answering("11111"))
+    reason = failures(answering("11110"), answering("11111"))
+    enough = int(re.search(r"5 rows are too few.* about (\d+) rows", reason)[1])
+    assert "beyond noise" in failures(answering("11110" * (enough // 5)), answering("11111" * (enough // 5)))
+
+
+def test_a_change_in_the_kind_of_model_fails_the_gate():
+    single, multi = (outcomes_of([("a", [0.9, 0.1])] * 50, thresholds=each) for each in (None, (0.5, 0.5)))
+    assert "It is multi-label" in failures(multi, single)
+    assert "the old one is multi-label" in failures(single, multi)
 
 
 class Page(HTMLParser):

@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -5,14 +6,16 @@ import torch
 
 from tests.support import TICKETS
 from textcnn_model.architecture.layers import Architecture, Conv, MaxOverTime, MeanOverTime, Parallel, Tanh
+from textcnn_model.architecture.network_file import NetworkFile
 from textcnn_model.architecture.padding import padding_for_training
 from textcnn_model.batching import Batching
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import Labelled, read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.encoder import Encoder, compile_tokenizer
-from textcnn_model.errors import DataError, DeviceError
+from textcnn_model.errors import DataError, DeviceError, EmbeddingError, NetworkError
 from textcnn_model.training.calibration import calibrate
+from textcnn_model.training.device import torch_device
 from textcnn_model.training.network import TextCNN
 from textcnn_model.training.passes import pass_for
 from textcnn_model.training.pipeline import train_model
@@ -132,6 +135,33 @@ def test_a_column_of_ids_is_not_taken_for_labels():
 def test_asking_for_cuda_without_it_names_the_cause():
     with pytest.raises(DeviceError, match="cannot train on CUDA"):
         train_model(read_labelled(TICKETS, ReadOptions()), Recipe(embeddings="random"), device="cuda")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_gpu_that_cannot_run_an_operation_is_not_used(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert torch_device("auto").type == "cpu"
+    with pytest.raises(DeviceError, match="a first operation failed"):
+        torch_device("cuda")
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        NetworkFile((Conv(2**15, 1), MeanOverTime()), length=2**20),
+        NetworkFile((Conv(8, 1, padding=2**40), MaxOverTime())),
+    ],
+)
+def test_a_network_whose_activations_cannot_fit_is_refused(network):
+    with pytest.raises(NetworkError, match="training needs about"):
+        train(read_labelled(TICKETS, ReadOptions()).examples, network=network)
+
+
+def test_the_commonest_and_rarest_labels_are_named_before_training(caplog):
+    rows = [(f"text {label} {row}", f"label {label}") for label in range(30) for row in range(label + 2)]
+    with caplog.at_level("INFO", "textcnn_model"), pytest.raises(EmbeddingError):
+        train(examples_of(rows), embeddings="missing.vec")
+    assert re.search(r"30 labels on 495 rows:\n +31  'label 29'\n.*10 more.*\n +2  'label 0'", caplog.text, re.DOTALL)
 
 
 def test_a_rare_class_is_learned():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.support import INBOX, NEXT_WEEK, TICKETS, invoke
+from tests.support import INBOX, NEXT_WEEK, contents, invoke
 from textcnn_model import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_service import AsyncClient, Client
@@ -94,15 +94,14 @@ def test_evaluate_reports_what_predict_keeps(model, router, tmp_path):
     assert json.loads(invoke(*command, "--json").stdout)["unseen_rows"] == 10
 
 
-def test_a_target_that_is_out_of_reach_is_said_and_fails_the_gate(bundle, tmp_path):
-    rows = "".join(f"the same words {n},{'account' if n % 2 else 'bug'}\n" for n in range(400))
-    (tmp_path / "noise.csv").write_text("text,label\n" + rows)
+@pytest.mark.parametrize(("rows", "cause"), [(400, "no threshold reaches"), (40, "needs 10 held-out texts")])
+def test_a_target_that_is_out_of_reach_fails_and_replaces_nothing(bundle, bundle_copy, tmp_path, rows, cause):
+    lines = "".join(f"the same words {n},{'account' if n % 2 else 'bug'}\n" for n in range(rows))
+    (tmp_path / "noise.csv").write_text("text,label\n" + lines)
     options = ("--embeddings=random", "--embedding-dim=8", "--filters=2", "--epochs=1", "--target-accuracy=0.99")
-    trained = invoke("train", tmp_path / "noise.csv", "--out", tmp_path / "noise", *options)
-    assert (trained.exit_code, Classifier.load(tmp_path / "noise").config.threshold) == (0, None)
-    assert "No threshold reached the target accuracy of 0.99" in trained.stdout
-    gate = invoke("evaluate", tmp_path / "noise", TICKETS, "--against", tmp_path / "noise")
-    assert (gate.exit_code, "No threshold reached" in gate.stderr) == (3, True)
+    result = invoke("train", tmp_path / "noise.csv", "--out", bundle_copy, "--overwrite", *options)
+    assert (result.exit_code, cause in result.stderr) == (1, True)
+    assert contents(bundle_copy) == contents(bundle)
 
 
 def test_exporting_again_keeps_the_threshold_the_fields_and_the_record_of_rows(model, router, tmp_path):

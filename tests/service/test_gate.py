@@ -44,7 +44,7 @@ def test_a_model_that_lost_a_label_fails_and_the_other_way_round_passes(router, 
     assert (result.exit_code, "worse than the old one" in result.stderr) == (3, True)
     assert re.search(r"0\.000\* bug\n.*Added +'defect'\nRemoved +'bug'\nDifference +-", result.stdout, re.DOTALL)
     assert "refuses a text with the field 'subject'" in result.stderr
-    assert "the new one has no threshold" in result.stderr
+    assert "It has no threshold" in result.stderr
     plain, by_body = (
         json.loads(gate(new, INBOX, router, "--json", *more).stdout) for more in ([], ["--text-column=body"])
     )
@@ -72,3 +72,12 @@ def test_a_bundle_with_no_record_of_its_rows_draws_a_warning(bundle, caplog):
 def test_the_record_takes_four_bytes_a_row(router):
     bundle = Bundle.open(router)
     assert len(bundle.read(ROWS_FILE)) == 4 * bundle.config.training.rows
+
+
+def test_one_stray_row_with_two_labels_is_named_and_fails_the_gate(router, tmp_path, caplog):
+    content = INBOX.read_text() + "9,Hello,A stray row,bug|billing\n"
+    options = [each for each in ROUTER if "target" not in each]
+    new = trained(tmp_path / "new", content, *options, "--label-separator=|", "--epochs=2")
+    assert "multi-label only because of the several labels on line 362" in caplog.text
+    result = gate(new, NEXT_WEEK, router, "--json")
+    assert (result.exit_code, json.loads(result.stdout)["failures"][0][:17]) == (3, "It is multi-label")

@@ -1,7 +1,7 @@
-"""What a model said about each labelled row, beside what was true."""
+"""What a model said about each labelled row, beside what was true. Its size does not depend on the number of labels."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,71 +10,73 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_model.classifier import Classifier
+from textcnn_model.config import Config
 from textcnn_model.data.example import Example, where
-from textcnn_model.decisions import certainty_of, chosen_labels, confidence_of
+from textcnn_model.decisions import confidence_of
 from textcnn_model.errors import DataError, listing
+from textcnn_model.results import Output, abstentions
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, slots=True)
+class Answer:
+    labels: tuple[str, ...]
+    score: float  # The highest probability.
+    confidence: float  # The probability that the whole answer is right.
+    certainty: float
+    unreadable: bool
+
+
+def answers_in(output: Output) -> list[Answer]:
+    labels = zip(output.label) if output.labels is None else map(tuple, output.labels)
+    confidence = confidence_of(output.probabilities, output.config.label_thresholds).tolist()
+    return list(map(Answer, labels, output.score, confidence, output.certainty, output.unreadable))
+
+
 @dataclass(frozen=True)
 class Outcomes:
+    config: Config
     examples: Sequence[Example]
-    probabilities: NDArray[np.float32]  # [rows, the model's labels]
-    empty: NDArray[np.bool_]  # Which texts have no tokens.
-    known_labels: Sequence[str]
-    label_thresholds: Sequence[float] | None = None  # Only a multi-label model has these.
+    answers: Sequence[Answer]
     threshold: float | None = None
 
     @classmethod
     def of(cls, classifier: Classifier, examples: Sequence[Example], threshold: float | None = None) -> Self:
-        config = classifier.config
-        threshold = config.threshold_for(threshold)
-        blocks = classifier.in_blocks(
-            [each.text for each in examples], lambda each: (each.probabilities, each.unreadable)
-        )
-        probabilities, empty = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-        return cls(examples, probabilities, empty.astype(np.bool_), config.labels, config.label_thresholds, threshold)
-
-    @property
-    def multi_label(self) -> bool:
-        return self.label_thresholds is not None
+        blocks = classifier.in_blocks([example.text for example in examples], answers_in)
+        answers = [answer for block in blocks for answer in block]
+        return cls(classifier.config, examples, answers, classifier.config.threshold_for(threshold))
 
     @cached_property
-    def labels(self) -> list[str]:
-        """The model's, then any that it never saw."""
-        present = {label for example in self.examples for label in example.labels}
-        return [*self.known_labels, *sorted(present.difference(self.known_labels))]
-
-    @cached_property
-    def actual(self) -> NDArray[np.bool_]:
-        return label_matrix(self.examples, self.labels)
-
-    @cached_property
-    def predicted(self) -> NDArray[np.bool_]:
-        chosen = chosen_labels(self.probabilities, self.label_thresholds)
-        return np.pad(chosen, ((0, 0), (0, len(self.labels) - len(self.known_labels))))
+    def label_sets(self) -> list[tuple[set[str], set[str]]]:
+        """Each row's actual and predicted labels."""
+        return [(set(row.labels), set(said.labels)) for row, said in zip(self.examples, self.answers, strict=True)]
 
     @cached_property
     def correct(self) -> NDArray[np.bool_]:
-        return np.asarray((self.actual == self.predicted).all(axis=1))
+        return _flags(actual == predicted for actual, predicted in self.label_sets)
 
     @cached_property
     def unseen(self) -> NDArray[np.bool_]:
         """Which rows have a label that the model never saw."""
-        return np.asarray(self.actual[:, len(self.known_labels) :].any(axis=1))
+        known = set(self.config.labels)
+        return _flags(not known.issuperset(example.labels) for example in self.examples)
 
     @cached_property
-    def confidence(self) -> NDArray[np.float32]:
-        return confidence_of(self.probabilities, self.label_thresholds)
+    def confidence(self) -> NDArray[np.float64]:
+        return np.array([answer.confidence for answer in self.answers])
 
     @cached_property
     def certainty(self) -> NDArray[np.float64]:
-        return np.array(certainty_of(self.probabilities, self.label_thresholds), dtype=np.float64)
+        return np.array([answer.certainty for answer in self.answers])
 
     def kept(self, threshold: float | None) -> NDArray[np.bool_]:
         """Which rows the model would not abstain on."""
-        return ~self.empty & (self.certainty >= (threshold or 0))
+        return ~_flags(abstentions([each.unreadable for each in self.answers], self.certainty.tolist(), threshold))
+
+
+def _flags(values: Iterable[bool]) -> NDArray[np.bool_]:
+    return np.fromiter(values, np.bool_)
 
 
 def check_labels(
@@ -96,14 +98,3 @@ def check_labels(
             f"none of the labels {listing(sorted(present), 5)} ({rows}) is one of {model}'s {listing(labels, 5)}"
         )
     logger.warning("Labels that %s never saw count as mistakes: %s, on %s", model, listing(sorted(unseen)), rows)
-
-
-def label_matrix(examples: Sequence[Example], labels: Sequence[str]) -> NDArray[np.bool_]:
-    """[rows, labels], true where a row has that label."""
-    columns = {label: column for column, label in enumerate(labels)}
-    matrix = np.zeros((len(examples), len(labels)), dtype=np.bool_)
-    for row, example in enumerate(examples):
-        for label in example.labels:
-            if label in columns:
-                matrix[row, columns[label]] = True
-    return matrix

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from importlib import resources
+from itertools import product
 from typing import NamedTuple
 
 import jinja2
@@ -28,7 +29,7 @@ class _Mistake(NamedTuple):
     place: str
     text: str
     actual: tuple[str, ...]
-    predicted: list[str]
+    predicted: tuple[str, ...]
     confidence: float
 
 
@@ -44,7 +45,7 @@ def render_report(outcomes: Outcomes, model: str, version: str, file: str) -> st
         model=model,
         version=version,
         file=file,
-        multi_label=outcomes.multi_label,
+        multi_label=outcomes.config.multi_label,
         scores=overall_scores(outcomes),
         classes=classes,
         matrix=sorted(classes[:_MOST_MATRIX_LABELS], key=lambda each: each.label.casefold()),
@@ -59,11 +60,10 @@ def render_report(outcomes: Outcomes, model: str, version: str, file: str) -> st
 
 def _confusions(outcomes: Outcomes) -> Counter[tuple[str, str]]:
     """Counts of (actual, predicted). With several labels a row, each one missed pairs with each one wrongly given."""
-    labels, actual, predicted = outcomes.labels, outcomes.actual, outcomes.predicted
-    counts = Counter((labels[column], labels[column]) for column in (actual & predicted).nonzero()[1])
-    for row in (~outcomes.correct).nonzero()[0]:
-        missed, extra = (actual[row] & ~predicted[row]).nonzero()[0], (predicted[row] & ~actual[row]).nonzero()[0]
-        counts.update((labels[truth], labels[guess]) for truth in missed for guess in extra)
+    counts: Counter[tuple[str, str]] = Counter()
+    for actual, predicted in outcomes.label_sets:
+        counts.update((label, label) for label in actual & predicted)
+        counts.update(product(sorted(actual - predicted), sorted(predicted - actual)))
     return counts
 
 
@@ -80,7 +80,7 @@ def _confident_mistakes(outcomes: Outcomes) -> list[_Mistake]:
             describe([outcomes.examples[row].place]),
             outcomes.examples[row].text,
             outcomes.examples[row].labels,
-            [outcomes.labels[column] for column in outcomes.predicted[row].nonzero()[0]],
+            outcomes.answers[row].labels,
             float(outcomes.confidence[row]),
         )
         for row in wrong[:_MOST_MISTAKES]

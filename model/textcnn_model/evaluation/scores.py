@@ -1,6 +1,7 @@
 """The figures that sum outcomes up."""
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
 import msgspec
@@ -36,13 +37,13 @@ def overall_scores(outcomes: Outcomes) -> Scores:
     return Scores(
         rows=rows,
         accuracy=accuracy,
-        accuracy_interval=_wilson_interval(accuracy, rows),
+        accuracy_interval=wilson_interval(accuracy, rows),
         macro_f1=sum(f1) / max(len(f1), 1),
         calibration_error=sum(gaps) / rows,
         threshold=outcomes.threshold,
         coverage=_rate(kept),
         kept_accuracy=kept_accuracy,
-        kept_accuracy_interval=None if kept_accuracy is None else _wilson_interval(kept_accuracy, int(kept.sum())),
+        kept_accuracy_interval=None if kept_accuracy is None else wilson_interval(kept_accuracy, int(kept.sum())),
         unseen_rows=int(outcomes.unseen.sum()),
         unseen_accepted=_rate(kept[outcomes.unseen]),
     )
@@ -50,13 +51,13 @@ def overall_scores(outcomes: Outcomes) -> Scores:
 
 def class_scores(outcomes: Outcomes) -> list[ClassScores]:
     """Each label that occurs or was predicted."""
-    hits, actual, predicted = (
-        matrix.sum(axis=0).tolist()
-        for matrix in (outcomes.actual & outcomes.predicted, outcomes.actual, outcomes.predicted)
-    )
+    actual = Counter(label for example in outcomes.examples for label in example.labels)
+    predicted = Counter(label for answer in outcomes.answers for label in answer.labels)
+    hits = Counter(label for truth, said in outcomes.label_sets for label in truth & said)
+    labels = dict.fromkeys([*outcomes.config.labels, *sorted(actual)])
     return [
         ClassScores(label, rows, right / max(said, 1), right / max(rows, 1), 2 * right / (rows + said))
-        for label, right, rows, said in zip(outcomes.labels, hits, actual, predicted, strict=True)
+        for label, right, rows, said in ((each, hits[each], actual[each], predicted[each]) for each in labels)
         if rows + said
     ]
 
@@ -74,9 +75,9 @@ def _rate(flags: NDArray[np.bool_]) -> float | None:
     return float(flags.mean()) if len(flags) else None
 
 
-def _wilson_interval(rate: float, rows: int) -> tuple[float, float]:
+def wilson_interval(rate: float, rows: int, z: float = Z_95) -> tuple[float, float]:
     """Unlike the usual interval, it is honest about 12 right out of 12."""
-    prior = Z_95**2 / rows
+    prior = z**2 / rows
     centre = (rate + prior / 2) / (1 + prior)
     reach = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)
     return max(0.0, centre - reach), min(1.0, centre + reach)

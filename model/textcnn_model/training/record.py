@@ -1,6 +1,7 @@
 """The parts of a training record that describe data."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -25,9 +26,10 @@ def token_rates(token_ids: Sequence[TokenIds], truncated: Sequence[bool]) -> Tok
 
 
 def distribution(outcomes: Outcomes, token_ids: Sequence[TokenIds]) -> Distribution:
+    predicted = Counter(label for answer in outcomes.answers for label in answer.labels)
     return Distribution(
-        predicted_labels=dict(zip(outcomes.labels, outcomes.predicted.sum(axis=0).tolist(), strict=True)),
-        confidence=_histogram(outcomes.probabilities.max(axis=1), CONFIDENCE_EDGES),
+        predicted_labels={label: predicted[label] for label in outcomes.config.labels},
+        confidence=_histogram([answer.score for answer in outcomes.answers], CONFIDENCE_EDGES),
         tokens=_histogram([len(ids) for ids in token_ids], LENGTH_EDGES),
     )
 

@@ -12,7 +12,13 @@ from textcnn_service.cli.inspect import inspect
 from textcnn_service.cli.predict import predict
 from textcnn_service.cli.score import score
 from textcnn_service.cli.serve import serve
+from textcnn_service.cli.summaries import printable
 from textcnn_service.cli.train import train
+
+
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 class _Commands(click.Group):
@@ -20,7 +26,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except TextCNNError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
 
 
 @click.group(
@@ -31,6 +37,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="textcnn-serve")
 def main() -> None:
     """From a labelled file to a fast text classifier behind HTTP."""
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter())
+    logging.basicConfig(handlers=[handler])
     for package in ("textcnn_model", "textcnn_export", "textcnn_service"):
         logging.getLogger(package).setLevel(logging.INFO)

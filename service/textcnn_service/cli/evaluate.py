@@ -8,12 +8,11 @@ import click
 import msgspec
 
 from textcnn_model.bundle import Bundle
-from textcnn_model.config import Config, Device, Scores
+from textcnn_model.config import Device, Scores
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import listing
-from textcnn_model.fields import name_key
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import missed_target, one_cell, score_lines
+from textcnn_service.cli.summaries import one_cell, printable, score_lines
 
 if TYPE_CHECKING:
     from textcnn_model.evaluation.comparison import Comparison
@@ -39,7 +38,7 @@ def _page(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path
     "--against",
     type=options.PATH,
     metavar="OLD",
-    help=f"Compare with this model, on rows that neither was trained on. Exits with {_GATE_FAILED} if MODEL is worse.",
+    help=f"Compare with this model, on rows that neither was trained on. Exits with {_GATE_FAILED} if MODEL fails.",
 )
 @options.threshold
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON, with rates from 0 to 1.")
@@ -58,12 +57,14 @@ def evaluate(
     """Measure a model on a labelled FILE that it was not trained on."""
     from textcnn_model.classifier import Classifier
     from textcnn_model.evaluation.comparison import compare
+    from textcnn_model.evaluation.gate import reasons_to_fail
     from textcnn_model.evaluation.outcomes import Outcomes
     from textcnn_model.evaluation.rows import fair_rows, rows_for, trained_on
     from textcnn_model.evaluation.scores import class_scores, overall_scores
 
     bundle = Bundle.open(model)
     classifier = Classifier(bundle, device)
+    failures: list[str] = []
     if against is None:
         examples = rows_for(bundle, file, read_options, threshold)
         outcomes, comparison = Outcomes.of(classifier, examples, threshold), None
@@ -76,16 +77,16 @@ def evaluate(
         rows = fair_rows(bundle, old, file, read_options)
         outcomes = Outcomes.of(classifier, rows.for_new, threshold)
         comparison = compare(outcomes, Outcomes.of(Classifier(old, device), rows.for_old, threshold))
-        passed = not (comparison.worse or bundle.config.missed_its_target)
-        facts = {"passed": passed, "rows_left_out": rows.left_out, "against": comparison}
-        for change in _changes_for_callers(bundle.config, old.config):
-            click.echo(f"Callers will notice: {change}", err=True)
+        failures = reasons_to_fail(bundle.config, old.config, comparison)
+        facts = {"passed": not failures, "failures": failures, "rows_left_out": rows.left_out, "against": comparison}
 
     scores, classes = overall_scores(outcomes), class_scores(outcomes)
     if as_json:
-        click.echo(msgspec.json.encode(msgspec.structs.asdict(scores) | facts | {"classes": classes}))
+        click.echo(
+            printable(msgspec.json.encode(msgspec.structs.asdict(scores) | facts | {"classes": classes}).decode())
+        )
     elif comparison is None:
-        click.echo("\n".join([*_class_lines(classes), "", score_lines(scores, outcomes.multi_label)]))
+        click.echo("\n".join([*_class_lines(classes), "", score_lines(scores, bundle.config.multi_label)]))
     else:
         click.echo(f"Left out {rows.left_out:,} rows that one model or the other was trained on.")
         for title, each, its_scores in (("Old", old, comparison.old), ("New", bundle, scores)):
@@ -94,17 +95,9 @@ def evaluate(
         click.echo("\n".join(_change_lines(comparison, scores)))
     if report is not None:
         _write_report(report, outcomes, bundle, file)
-    if comparison and not passed:
-        cause = "It is worse than the old one, beyond noise." if comparison.worse else missed_target(bundle.config)
-        click.echo(f"{bundle.name} does not pass. {cause}", err=True)
+    if failures:
+        click.echo("\n".join([f"{bundle.name} does not pass.", *failures]), err=True)
         raise click.exceptions.Exit(_GATE_FAILED)
-
-
-def _changes_for_callers(new: Config, old: Config) -> Iterator[str]:
-    if lost := [name for name in old.text_fields if name_key(name) not in map(name_key, new.text_fields)]:
-        yield f"the new model refuses a text with the field {listing(lost)}"
-    if old.threshold is not None and new.threshold is None:
-        yield "the old model abstains when it is unsure, and the new one has no threshold"
 
 
 def _class_lines(classes: Sequence["ClassScores"]) -> Iterator[str]:
@@ -116,7 +109,9 @@ def _class_lines(classes: Sequence["ClassScores"]) -> Iterator[str]:
 def _change_lines(comparison: "Comparison", scores: Scores) -> Iterator[str]:
     if worse := comparison.worse_classes:
         yield "\n   Rows  Old F1  New F1  Label that got worse (* beyond noise)"
-        shown = [each for rank, each in enumerate(worse) if rank < _CLASSES_SHOWN or each.beyond_noise]
+        shown = [
+            each for rank, each in enumerate(worse) if rank < _CLASSES_SHOWN or each.beyond_noise or each.collapsed
+        ]
         for each in shown:
             mark = "*" if each.beyond_noise else " "
             yield f"{each.rows:7,} {each.old_f1:7.3f} {each.new_f1:7.3f}{mark} {one_cell(each.label)}"
@@ -126,8 +121,8 @@ def _change_lines(comparison: "Comparison", scores: Scores) -> Iterator[str]:
     for title, labels in (("Added", comparison.labels_added), ("Removed", comparison.labels_removed)):
         yield f"{title:<12} {listing(labels, 30) or 'no labels'}"
     low, high = comparison.difference_interval
-    unclear = f"within noise of the old one: a loss of up to {-100 * low:.1f} points would go unseen"
-    verdict = "worse" if comparison.worse else "better" if low > 0 else unclear
+    unclear = f"neither clearly better nor clearly worse overall: it may have lost up to {-100 * low:.1f} points"
+    verdict = "worse" if comparison.worse else "better overall" if low > 0 else unclear
     yield f"Difference   {100 * comparison.difference:+.1f} points (95% sure: {100 * low:+.1f} to {100 * high:+.1f})"
     yield f"On these {scores.rows:,} rows, the new model is {verdict}."
 

@@ -15,7 +15,7 @@ from textcnn_model.config import Config
 from textcnn_model.errors import listing
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import missed_target, one_cell, quantization, verification
+from textcnn_service.cli.summaries import one_cell, printable, quantization, verification
 
 _EXAMPLE_TOKENS = 32
 
@@ -35,7 +35,7 @@ def inspect(model: Path, tokens: int | None, classes: int, vocabulary_size: int)
         lines = _of_network(read_network_file(model).architecture(), tokens, vocabulary_size, classes)
     else:
         lines = _of_bundle(Bundle.open(model), tokens)
-    click.echo("\n".join(lines))
+    click.echo(printable("\n".join(lines)))
 
 
 def _of_network(architecture: Architecture, tokens: int | None, vocabulary_size: int, classes: int) -> Iterator[str]:
@@ -86,7 +86,7 @@ def _history(config: Config) -> Iterator[str]:
 def _abstention(config: Config) -> Iterator[str]:
     scores = config.training and config.training.validation
     if config.missed_its_target:
-        yield _field("Threshold", missed_target(config))
+        yield _field("Threshold", "none, as no threshold reached its target accuracy")
     elif scores and scores.kept_accuracy is not None and scores.threshold == config.threshold is not None:
         effect = f"keeps {scores.coverage:.1%} of the held-out rows, {scores.kept_accuracy:.1%} of them right"
         yield _field("Threshold", f"{config.threshold:g}, which {effect}")

@@ -10,11 +10,12 @@ from typing import cast
 import click
 import msgspec
 
-from textcnn_model.config import Device
+from textcnn_model.bundle import Bundle
+from textcnn_model.config import Device, TextRules
 from textcnn_model.errors import DataError
 from textcnn_model.prediction import Prediction
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import one_cell
+from textcnn_service.cli.summaries import one_cell, printable
 
 _READ_BYTES = 2**20
 _PHRASES_SHOWN = 5
@@ -41,16 +42,18 @@ def predict(
 
     Prints a line for each text: the label, a tab, and its probability; or a multi-label model's labels.
     """
+    from textcnn_model.batching import texts_per_block
     from textcnn_model.classifier import Classifier
 
-    classifier = Classifier.load(model, device)
-    for batch in [list(texts)] if texts else _arriving_lines(cast(io.BufferedReader, sys.stdin.buffer)):
-        if as_json:
-            click.echo(
-                msgspec.json.Encoder().encode_lines(classifier.predict(batch, top_k, explain, threshold)), nl=False
-            )
-        else:
-            click.echo("".join(map(_summary, classifier.predict(batch, 1, explain, threshold))), nl=False)
+    classifier = Classifier(Bundle.open(model), device)
+    stdin, size = cast(io.BufferedReader, sys.stdin.buffer), texts_per_block(len(classifier.labels))
+    for arrived in [list(texts)] if texts else _arriving_lines(stdin, classifier.config.text_rules):
+        for start in range(0, len(arrived), size):
+            predictions = classifier.predict(arrived[start : start + size], top_k if as_json else 1, explain, threshold)
+            if as_json:
+                click.echo(printable(msgspec.json.Encoder().encode_lines(predictions).decode()).encode(), nl=False)
+            else:
+                click.echo("".join(map(_summary, predictions)), nl=False)
 
 
 def _summary(prediction: Prediction) -> str:
@@ -62,13 +65,15 @@ def _summary(prediction: Prediction) -> str:
     return f"{one_cell(prediction.label)}\t{prediction.score:.4f}{flags}\n{reasons}"
 
 
-def _arriving_lines(stream: io.BufferedReader) -> Iterator[list[str]]:
+def _arriving_lines(stream: io.BufferedReader, rules: TextRules) -> Iterator[list[str]]:
     """Whatever lines have arrived: a file is read in large batches, and a typed line is answered at once."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True)
     unfinished = ""
+    limit = rules.max_characters + 1  # The model reads no further, and one more shows that the line was truncated.
     try:
         while chunk := stream.read1(_READ_BYTES):
             *lines, unfinished = (unfinished + decoder.decode(chunk)).split("\n")
+            unfinished = unfinished[:limit] if rules.truncation_side == "right" else unfinished[-limit:]
             yield lines
         if last := unfinished + decoder.decode(b"", final=True):
             yield [last.removesuffix("\n")]

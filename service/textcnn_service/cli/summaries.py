@@ -1,6 +1,10 @@
 """Wording that several commands print."""
 
-from textcnn_model.config import Config, ImportRecord, QuantizationRecord, Scores
+import re
+
+from textcnn_model.config import ImportRecord, QuantizationRecord, Scores
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def score_lines(scores: Scores, multi_label: bool) -> str:
@@ -27,16 +31,14 @@ def _range(interval: tuple[float, float]) -> str:
     return f"(95% sure: {interval[0]:.1%} to {interval[1]:.1%})"
 
 
-def missed_target(config: Config) -> str:
-    assert config.training is not None
-    return (
-        f"No threshold reached the target accuracy of {config.training.target_accuracy:g}, so only empty texts abstain."
-    )
+def printable(text: str) -> str:
+    """Control characters could command a terminal. They are spelled out as in JSON, so JSON stays valid."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def one_cell(label: str) -> str:
-    """A label without the tabs and line breaks that would split a line of output."""
-    return " ".join(label.split())
+    """A label or a text that is safe to print, without the tabs and line breaks that would split a line of output."""
+    return printable(" ".join(label.split()))
 
 
 def quantization(record: QuantizationRecord) -> str:

@@ -17,7 +17,7 @@ from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.recipe import Recipe, Variant
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import missed_target, score_lines
+from textcnn_service.cli.summaries import score_lines
 
 
 def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[int, ...]:
@@ -100,8 +100,6 @@ def train(
     with checkpoint(model, destination):
         export = write_bundle(model, destination, graph)
     _account(model.config, data.examples)
-    if model.config.missed_its_target:
-        click.echo(f"\n{missed_target(model.config)}")
     click.echo(
         f"\nWrote {out} in {perf_counter() - started:.0f} s: "
         f"{export.graph} graph, within {export.largest_difference:.0e} of PyTorch"
