@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 from textcnn_model.bundle import FILE_NAMES, WEIGHTS_FILE, Bundle
 from textcnn_model.errors import TextCNNError
@@ -13,13 +15,18 @@ logger = logging.getLogger(__name__)
 
 Stamp = list[tuple[int, ...] | None]
 Swap = Callable[[Bundle], Awaitable[None]]
+Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.5  # Polling works through symlinks, mounted volumes and network drives, where notifications do not.
+_loader = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reloading")
+
+
+async def on_loader_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+    """A stalled drive must not stall the event loop. On a single thread, each load reuses the last one's memory."""
+    return await asyncio.get_running_loop().run_in_executor(_loader, function, *arguments)
 
 
 class ModelFolder:
-    """Once the server is up, it is read on a thread, so that a stalled drive does not stall the event loop."""
-
     def __init__(self, path: str) -> None:
         self._path = path
         self._tried = self._previous = self._stamp()  # Before the files are read, so that no change is missed.
@@ -31,14 +38,14 @@ class ModelFolder:
 
     async def has_new_files(self) -> bool:
         """Whether they have changed since the last attempt to load them, and stopped changing."""
-        previous, self._previous = self._previous, await asyncio.to_thread(self._stamp)
+        previous, self._previous = self._previous, await on_loader_thread(self._stamp)
         return self._tried != self._previous == previous
 
     async def reload(self, swap: Swap) -> bool:
         self._tried = self._previous
         name, old = self._name, self._version
         try:
-            bundle = await asyncio.to_thread(self._open_complete)
+            bundle = await on_loader_thread(self._open_complete)
             await swap(bundle)
         except Exception as error:  # Whatever is wrong with the new one, the old one still works.
             facts = {"model": name, "version": old}

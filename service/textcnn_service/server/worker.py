@@ -7,7 +7,6 @@ import ssl
 import sys
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, cast
 
@@ -30,6 +29,7 @@ from textcnn_service.server.metrics.recording import Metrics
 from textcnn_service.server.models import Models
 from textcnn_service.server.predict import PredictRoutes
 from textcnn_service.server.protocol import Connection
+from textcnn_service.server.reloading import on_loader_thread
 from textcnn_service.server.reporting import Reporting
 from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings
 from textcnn_service.server.tasks import BackgroundTasks, logging_failure
@@ -63,8 +63,6 @@ class Worker:
             self._rpc = RpcServer(models, budget, keys, reporting, self._is_draining, settings)
         self._server: uvicorn.Server = uvicorn.Server(_uvicorn_config(api, settings))
         self._tasks = BackgroundTasks()
-        # Always the same thread, so that each load reuses the memory that the last one freed.
-        self._loader = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reloading")
         self.on_connection_lost: Callable[[], None] = lambda: None
 
     async def start(self) -> None:
@@ -89,11 +87,10 @@ class Worker:
 
     async def reload(self, bundle: Bundle) -> None:
         """Load it beside the model of the same name, which serves until the swap."""
-        loop = asyncio.get_running_loop()
         try:
-            self._models.batcher(bundle.name).serve(await loop.run_in_executor(self._loader, self._load, bundle))
+            self._models.batcher(bundle.name).serve(await on_loader_thread(self._load, bundle))
         finally:
-            await loop.run_in_executor(self._loader, memory.return_free_memory)
+            await on_loader_thread(memory.return_free_memory)
 
     def drain(self) -> None:
         """Fail the readiness probe, and have each connection's next reply close it."""

@@ -22,6 +22,7 @@ from textcnn_service.server.metrics.ledger import create_shared_ledger, open_led
 from textcnn_service.server.processes import channel
 from textcnn_service.server.processes.snapshot import Snapshot
 from textcnn_service.server.processes.worker_process import RETRY_SEND_SECONDS, WorkerProcess
+from textcnn_service.server.reloading import on_loader_thread
 from textcnn_service.server.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ class Pool:
 
     async def reload(self, bundle: Bundle) -> None:
         """If any worker loads it, it is the version in service, and a worker that could not load it is replaced."""
-        snapshot = await asyncio.to_thread(Snapshot.of, bundle)
+        snapshot = await on_loader_thread(Snapshot.of, bundle)
         return_free_memory()
         while not self._serving:
             await asyncio.sleep(0.1)
