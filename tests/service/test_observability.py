@@ -97,6 +97,7 @@ def test_traces_continue_the_callers_and_reach_a_collector(bundle):
         variables = {
             **{name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")},
             "OTEL_TRACES_EXPORTER": "OTLP",
+            "OTEL_PROPAGATORS": "tracecontext,b3",
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
         }
         with serving(bundle, "--workers=2", "--access-log", env=variables) as server:
@@ -111,3 +112,4 @@ def test_traces_continue_the_callers_and_reach_a_collector(bundle):
     assert all(span.parent_span_id == request.span_id for span in stages)
     assert request.start_time_unix_nano < stages[0].start_time_unix_nano < request.end_time_unix_nano
     assert b"secret" not in b"".join(exports)
+    assert [entry["message"][-2:] for entry in server.logged("OTEL_PROPAGATORS")] == ["b3"]

@@ -22,6 +22,7 @@ from textcnn_service.server.metrics.ledger import Rows, private_ledger
 from textcnn_service.server.processes.listener import Listener
 from textcnn_service.server.processes.pool import Pool
 from textcnn_service.server.processes.sizing import default_workers
+from textcnn_service.server.propagators import drop_missing_propagators
 from textcnn_service.server.reloading import ModelFolder, keep_current
 from textcnn_service.server.settings import Settings, address
 
@@ -47,6 +48,7 @@ class Workers(Protocol):
 def run(settings: Settings) -> None:
     collect_rarely()
     configure_logs(settings.log_format)
+    drop_missing_propagators()
     _allow_many_connections()
     listener = Listener(settings.host, settings.port)
     try:
