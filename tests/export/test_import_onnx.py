@@ -168,7 +168,7 @@ def test_a_length_that_was_built_in_is_named(tmp_path):
     table, words = torch.randn(20, 2).cumsum(0), [f"w{number}" for number in range(20)]
 
     def frozen(x):  # One window of 12, as when a pool's size is traced from the example.
-        return nn.functional.pad(table[x], (0, 0, 0, 12))[:, :12].sum(1) / 9 + table[x].mean(1)
+        return table[x][:, :12].sum(1) / 9 + table[x].mean(1)
 
     with (tmp_path / "references.jsonl").open("w") as file:
         for length in range(4, 17):
