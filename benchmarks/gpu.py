@@ -49,7 +49,7 @@ def main(data: Path, device: Device, large: int) -> None:
     def eager(token_ids: TokenIds) -> NDArray[np.float32]:
         """With PyTorch's defaults, which allow TF32. Both sides start and end in the host's memory."""
         probabilities: NDArray[np.float32] = (
-            network.squash(network(torch.from_numpy(token_ids).to(device))).cpu().numpy()
+            network.output_activation(network(torch.from_numpy(token_ids).to(device))).cpu().numpy()
         )
         return probabilities
 

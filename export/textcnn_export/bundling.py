@@ -56,7 +56,9 @@ def write_bundle(
         model.network.eval(), padding, exported, IMPORT_TOLERANCE if model.config.imported else TOLERANCE
     )
     exported, record = quantize(model, exported, int8_on) if int8_on else (exported, None)
-    config = msgspec.structs.replace(model.config, graph=exported.graph, end_id=exported.end_id, quantization=record)
+    config = msgspec.structs.replace(
+        model.config, graph=exported.graph, tables=exported.tables, end_id=exported.end_id, quantization=record
+    )
     destination.write(config, {GRAPH_FILE: exported.serialized, **_files_of(model, weights)})
     return Export(exported.graph, difference, record)
 

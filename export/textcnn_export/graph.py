@@ -12,9 +12,17 @@ from torch import nn
 
 from textcnn_export.byte_lookup import WIDEST_KERNEL, ByteLookup
 from textcnn_export.lookup import FloatLookup, end_id, with_lookups
-from textcnn_model.architecture.front import front_of, simplified
 from textcnn_model.architecture.padding import Padding
-from textcnn_model.architecture.tables import MAX_TABLE_BYTES, Table, plan_tables, table_bytes
+from textcnn_model.architecture.stem import simplified, stem_of
+from textcnn_model.architecture.tables import (
+    MAX_TABLE_BYTES,
+    Table,
+    TablesRecord,
+    fits,
+    plan_tables,
+    record_of,
+    table_bytes,
+)
 from textcnn_model.config import Graph, Sums
 from textcnn_model.errors import ExportError
 from textcnn_model.session import INPUT_NAME, OUTPUT_NAME
@@ -28,30 +36,37 @@ _EXAMPLE_MARGIN = 512  # The exporter takes any size of 1 in its example for a c
 
 class Exported(NamedTuple):
     serialized: bytes
-    graph: Graph  # The kind that it turned out to be.
+    tables: TablesRecord | None = None
     end_id: int | None = None
+
+    @property
+    def graph(self) -> Graph:
+        return "lookup" if self.tables else "conv"
 
 
 def export_graph(network: TextCNN, padding: Padding, graph: Graph) -> Exported:
     network = _simplified(network)
     tables = _affordable_tables(network) if graph == "lookup" else []
     if not tables:
-        return Exported(_export(nn.Sequential(network, network.squash), padding), "conv")
-    serialized = _export(nn.Sequential(with_lookups(network, tables, FloatLookup), network.squash), padding)
-    stop_at_end = sum(len(table.convs) for table in tables if table.edges == "none")
-    if padding.settled or padding.side == "left" or stop_at_end < len(front_of(network.architecture).branches):
-        return Exported(serialized, "lookup")
-    return Exported(serialized, "lookup", end_id(network.embedding.num_embeddings))
+        return Exported(_export(nn.Sequential(network, network.output_activation), padding))
+    serialized = _export(nn.Sequential(with_lookups(network, tables, FloatLookup), network.output_activation), padding)
+    # Texts of unequal length can be filled out with the end row only if every branch ignores it.
+    all_unpadded = all(branch.edges == "none" for branch in stem_of(network.architecture).branches)
+    needs_end = all_unpadded and not padding.invariant and padding.side == "right"
+    end = end_id(network.embedding.num_embeddings) if needs_end else None
+    return Exported(serialized, record_of(network.architecture, tables), end)
 
 
 def export_byte_graph(network: TextCNN, padding: Padding, sums: Sums) -> Exported:
-    lookups = with_lookups(_simplified(network), byte_tables(network), partial(ByteLookup, sums=sums))
-    return Exported(_export(nn.Sequential(lookups, network.squash), padding), "lookup")
+    tables = byte_tables(network)
+    lookups = with_lookups(_simplified(network), tables, partial(ByteLookup, sums=sums))
+    serialized = _export(nn.Sequential(lookups, network.output_activation), padding)
+    return Exported(serialized, record_of(network.architecture, tables, "int8"))
 
 
 def byte_tables(network: TextCNN) -> list[Table]:
-    tables = plan_tables(simplified(network.architecture), "int8")
-    if not 0 < table_bytes(tables, network.embedding.num_embeddings, "int8") <= MAX_TABLE_BYTES:
+    tables = plan_tables(network.architecture, "int8")
+    if not fits(tables, network.embedding.num_embeddings, "int8"):
         raise ExportError(
             f"int8 is for lookup tables, and this network's would be {'too large' if tables else 'no faster'}"
         )

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from textcnn_export.ring import Ring
-from textcnn_model.architecture.front import front_of
+from textcnn_model.architecture.stem import stem_of
 from textcnn_model.architecture.tables import Table
 from textcnn_model.training.network import Conv, OverTime, Parallel, TextCNN
 
@@ -25,8 +25,8 @@ def with_lookups(
     network: TextCNN, tables: Sequence[Table], kind: Callable[[nn.Parameter, Table, Tensor], Ring]
 ) -> nn.Sequential:
     """Token ids to logits, as `network` gives them. It must be simplified."""
-    layers = list(network.layers)
-    first, taken = layers[0], len(layers) - len(front_of(network.architecture).rest)
+    layers, stem = list(network.layers), stem_of(network.architecture)
+    first, taken = layers[0], len(layers) - len(stem.rest)
     branches = [list(each.children()) for each in first] if isinstance(first, Parallel) else [layers[:taken]]
     embedding = _extended(network.embedding.weight.detach())
     stacks = [[_Embed(network.embedding), *branch] for branch in branches]
@@ -34,11 +34,11 @@ def with_lookups(
         span = slice(table.first_branch, table.first_branch + len(table.convs))
         projections = [_projection(conv, table.kernel_size) for conv, *_ in branches[span] if isinstance(conv, Conv)]
         lookup = kind(embedding, table, torch.cat(projections, dim=2))
-        after = branches[table.first_branch][1:]
-        if after and isinstance(after[0], OverTime):  # Spares a transpose of the largest tensor.
-            pool, one_a_filter = OverTime(after[0].layer, time_axis=1), getattr(after[0].layer, "top", 1) == 1
-            pooled = [pool, *lookup.rescaling()] if one_a_filter else [*lookup.rescaling(), pool]
-            stacks[span] = [[lookup, *pooled, *after[1:]]]
+        after, recognised = branches[table.first_branch][1:], stem.branches[table.first_branch]
+        if recognised.pool:  # Pooling here spares a transpose of the largest tensor.
+            pool, rescaling = OverTime(recognised.pool, time_axis=1), lookup.rescaling()
+            one_value_a_filter = getattr(recognised.pool, "top", 1) == 1
+            stacks[span] = [[lookup, *([pool, *rescaling] if one_value_a_filter else [*rescaling, pool]), *after[1:]]]
         else:
             stacks[span] = [[lookup, *lookup.rescaling(), _ChannelsFirst(), *after]]
     return nn.Sequential(Parallel(nn.Sequential(*each) for each in stacks), *layers[taken:], network.output)

@@ -45,7 +45,7 @@ class Ring(nn.Module, ABC):
 
     def forward(self, token_ids: Tensor) -> Tensor:
         conv, kernel, filters = self._conv, self._kernel, self._filters
-        text = token_ids if self._gap else pad_time(token_ids, *conv.margins, conv.padding_mode, self._zero)
+        text = token_ids if self._gap else pad_time(token_ids, *conv.pads, conv.padding_mode, self._zero)
         ring, table = self._closed(text), self.rows()
         batch, size = ring.shape
         if conv.dilation > 1:  # Among every dth token, a window's are next to each other.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_model.architecture.padding import Padding
-from textcnn_model.architecture.tables import Precision, Table, only_looks_up, plan_tables, table_bytes
+from textcnn_model.architecture.tables import TablesRecord
 from textcnn_model.config import Config
 from textcnn_model.encoder import TokenIds
 
@@ -35,8 +35,8 @@ _CONVOLUTIONS = CallSize(tokens=768, pads=8)
 _CONVOLUTIONS_ON_GPU = CallSize(tokens=2**14, pads=2**14, few_shapes=True)
 
 
-def _lookup_size(tables: list[Table], precision: Precision, on_gpu: bool) -> CallSize:
-    bytes_per_token, margin = table_bytes(tables, 1, precision), max(table.most_padding for table in tables)
+def _lookup_size(tables: TablesRecord, on_gpu: bool) -> CallSize:
+    bytes_per_token, margin = tables.bytes_per_token, tables.max_padding
     if on_gpu:
         return CallSize(min(_ROW_BYTES_ON_GPU // bytes_per_token, _MOST_TOKENS_ON_GPU), 2**14, margin)
     return CallSize(min(_ROW_BYTES // bytes_per_token, MOST_TOKENS_IN_A_SMALL_CALL), 112, margin)
@@ -61,9 +61,8 @@ class Batching:
 
     @classmethod
     def of(cls, config: Config, on_gpu: bool = False) -> Self:
-        if config.graph == "lookup" and config.architecture and only_looks_up(config.architecture):
-            precision: Precision = "int8" if config.quantization else "float32"
-            size = _lookup_size(plan_tables(config.architecture, precision), precision, on_gpu)
+        if config.tables and not config.tables.convolutions_left:
+            size = _lookup_size(config.tables, on_gpu)
         else:
             size = _CONVOLUTIONS_ON_GPU if on_gpu else _CONVOLUTIONS
         return cls(config.text_rules.padding, config.end_id, config.fixed_batch, size)
@@ -100,7 +99,7 @@ class Batching:
 
     @property
     def _mixes_lengths(self) -> bool:
-        return self.padding.settled or self.end_id is not None
+        return self.padding.invariant or self.end_id is not None
 
     def _width(self, length: int) -> int:
         if not (self.size.few_shapes and self._mixes_lengths):

@@ -7,8 +7,9 @@ import msgspec
 
 from textcnn_model.architecture.layers import Architecture, Count, Positive
 from textcnn_model.architecture.padding import Padding, Side
+from textcnn_model.architecture.tables import TablesRecord
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 UNKNOWN_ID = 1
 CONFIDENCE_EDGES = tuple(tenth / 10 for tenth in range(1, 10))
 LENGTH_EDGES = tuple(2.0**power for power in range(15))
@@ -118,6 +119,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     text_rules: TextRules
     architecture: Architecture | None  # None is a graph that was imported as it is.
     graph: Graph | Literal["imported"] = "lookup"
+    tables: TablesRecord | None = None  # Only a lookup graph has them.
     end_id: Count | None = None  # An id that the graph ignores after a text, so that it can fill out a batch.
     fixed_batch: Positive | None = None  # The only number of texts that the graph takes.
     training: TrainingRecord | None = None

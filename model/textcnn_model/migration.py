@@ -1,10 +1,12 @@
 """Read an older bundle as if it had been written today."""
 
+from math import inf
 from typing import Any
 
 import msgspec
 
 from textcnn_model.architecture.layers import Architecture, Positive, kim_layers
+from textcnn_model.architecture.tables import Precision, TablesRecord, plan_tables, record_of
 
 Array = Any  # NumPy's or PyTorch's
 
@@ -17,12 +19,26 @@ class _Architecture1(msgspec.Struct):
 
 
 def migrate_config(fields: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 knew only Kim's network. Text rules added since then default to what it did."""
-    if fields["format_version"] > 1:
-        return fields
-    old = msgspec.convert(fields.get("architecture"), _Architecture1)
-    new = Architecture(old.embedding_dim, kim_layers(old.kernels, old.filters), multi_label=old.multi_label)
-    return fields | {"architecture": msgspec.to_builtins(new)}
+    """Fields that a format lacks, and that are not filled in here, default to what that format did."""
+    if fields["format_version"] < 2:  # It knew only Kim's network.
+        old = msgspec.convert(fields.get("architecture"), _Architecture1)
+        new = Architecture(old.embedding_dim, kim_layers(old.kernels, old.filters), multi_label=old.multi_label)
+        fields = fields | {"architecture": msgspec.to_builtins(new)}
+    if fields["format_version"] < 4 and fields.get("graph") == "lookup":
+        fields = fields | {"tables": msgspec.to_builtins(_tables_before_format_4(fields))}
+    return fields
+
+
+def _tables_before_format_4(fields: dict[str, Any]) -> TablesRecord | None:
+    """Until format 3, kernels shared a table however many zeros that added, and onnxruntime copied it once."""
+    architecture, early = msgspec.convert(fields.get("architecture"), Architecture), fields["format_version"] < 3
+    precision: Precision = "int8" if fields.get("quantization") else "float32"
+    if fields["format_version"] == 1:  # It looked up embeddings of any width.
+        architecture = msgspec.structs.replace(architecture, embedding_dim=max(architecture.embedding_dim, 16))
+    if not (tables := plan_tables(architecture, precision, max_zero_bytes=inf if early else 1024)):
+        return None
+    record = record_of(architecture, tables, precision)
+    return msgspec.structs.replace(record, copies_at_load=2) if early else record
 
 
 def migrate_weights(weights: dict[str, Array], format_version: int) -> dict[str, Array]:

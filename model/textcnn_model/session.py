@@ -107,7 +107,7 @@ def _open_on_cuda(graph: bytes, trial: Trial) -> onnxruntime.InferenceSession:
         raise DeviceError(
             f"CUDA did not start; check the GPU, its driver and its free memory: {one_line(error)}"
         ) from error
-    if not (find_library("cuda") or find_library("nvcuda")):
+    if not find_library("cuda"):
         raise DeviceError("CUDA needs an NVIDIA GPU and its driver, and no driver was found")
     raise DeviceError("CUDA's libraries did not load; install 'onnxruntime-gpu[cuda,cudnn]'")
 

@@ -10,6 +10,6 @@ def vocabulary_size_of(bundle: Bundle) -> int:
 
 
 def memory_to_serve(bundle: Bundle) -> Memory:
-    config = bundle.config
-    tables_for = config.architecture if config.graph == "lookup" and not config.quantization else None
-    return memory_for(len(bundle.read(GRAPH_FILE)), vocabulary_size_of(bundle), tables_for, config.format_version < 3)
+    config, graph_bytes = bundle.config, len(bundle.read(GRAPH_FILE))
+    embedding_dim = config.architecture.embedding_dim if config.architecture else 0
+    return memory_for(graph_bytes, vocabulary_size_of(bundle), embedding_dim, config.tables)

@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 
 from textcnn_model.architecture import layers
 from textcnn_model.architecture.padding import Padding
+from textcnn_model.architecture.tables import plan_tables, record_of
 from textcnn_model.batching import Batching, CallSize
 from textcnn_model.bundle import GRAPH_FILE, Bundle
 from textcnn_model.session import Session
 
 SIZES = [CallSize(64, 8, margin=4), CallSize(256, 32, few_shapes=True)]
-PADDINGS = [Padding(), Padding(extra=3, longest=50), Padding(shortest=4, settled=False)]
+PADDINGS = [Padding(), Padding(extra=3, longest=50), Padding(shortest=4, invariant=False)]
 LENGTHS = st.lists(st.integers(0, 50), min_size=1, max_size=40)
 
 
@@ -29,13 +30,13 @@ def test_each_text_gets_its_own_row_from_a_call_of_an_allowed_size(lengths, size
     sums, widths = Batching(padding, None, fixed_batch, size).run(summing(shapes), texts).T
     assert sums.tolist() == [text.sum() for text in texts]
     for width, length in zip(widths, map(padding.length_of, lengths), strict=True):
-        assert length <= width <= (padding.longest or 128) if padding.settled else width == length
+        assert length <= width <= (padding.longest or 128) if padding.invariant else width == length
     assert all(
         rows == fixed_batch if fixed_batch else rows * (width + size.margin) <= size.tokens for rows, width in shapes
     )
 
 
-@given(LENGTHS, st.sampled_from([*PADDINGS[:2], Padding(extra=5), Padding(shortest=50, longest=50, settled=False)]))
+@given(LENGTHS, st.sampled_from([*PADDINGS[:2], Padding(extra=5), Padding(shortest=50, longest=50, invariant=False)]))
 def test_with_few_shapes_every_usual_call_has_that_of_the_warm_up(lengths, padding):
     batching, warmed, served = Batching(padding, size=CallSize(256, 32, few_shapes=True)), [], []
     batching.warm_up(summing(warmed))
@@ -45,15 +46,16 @@ def test_with_few_shapes_every_usual_call_has_that_of_the_warm_up(lengths, paddi
 
 def test_a_call_leaves_room_for_what_a_dilated_convolution_adds(classifier):
     stack = (layers.Conv(32, 3, padding="same", dilation=256), layers.MeanOverTime())
-    config, shapes = msgspec.structs.replace(classifier.config, architecture=layers.Architecture(16, stack)), []
+    architecture, shapes = layers.Architecture(16, stack), []
+    config = msgspec.structs.replace(classifier.config, tables=record_of(architecture, plan_tables(architecture)))
     Batching.of(config).warm_up(summing(shapes))
     assert shapes == [(1, 1)]
 
 
-@pytest.mark.parametrize("graph", ["lookup", "conv"])
-def test_the_sizes_for_a_gpu_change_no_probability(bundle, classifier, graph):
+@pytest.mark.parametrize("changes", [{}, {"tables": None}], ids=["lookup", "conv"])
+def test_the_sizes_for_a_gpu_change_no_probability(bundle, classifier, changes):
     opened = Bundle.open(bundle)
-    batching = Batching.of(msgspec.structs.replace(opened.config, graph=graph), on_gpu=True)
+    batching = Batching.of(msgspec.structs.replace(opened.config, **changes), on_gpu=True)
     session = Session(opened.read(GRAPH_FILE))
     scored = classifier.run(["", "refund " * 900, "where is my parcel"] * 20)
     batching.warm_up(session.run)

@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import onnx
 import pytest
 
 from tests.support import ROOT, SMALL, TICKETS, contents, invoke
@@ -150,16 +151,30 @@ def test_a_failed_run_leaves_the_old_model(bundle, bundle_copy, tmp_path):
     [
         ("format-1", "23e5fd0712a7", [0.66350538, 0.28776664, 0.41557792]),
         ("format-2", "554b951ba337", [0.67819864, 0.28509369, 0.89189738]),
+        ("format-3", "de6a7e8687f9", [0.80201763, 0.27383977, 0.46588242]),
     ],
 )
 def test_an_older_bundle_keeps_its_version_and_predictions_and_exports_again(tmp_path, name, version, expected):
     old = ROOT / "tests" / "bundles" / name
     assert invoke("export", old, "--out", tmp_path / "new").exit_code == 0
-    assert (Bundle.open(old).version, Bundle.open(tmp_path / "new").config.format_version) == (version, 3)
+    assert (Bundle.open(old).version, Bundle.open(tmp_path / "new").config.format_version) == (version, 4)
     for classifier in map(Classifier.load, (old, tmp_path / "new")):
         scores = [each.score for each in classifier.predict(["I was charged twice", "", "parcel"])]
         assert scores == pytest.approx(expected, abs=1e-6)
         assert classifier.config.training.epochs == 150
+
+
+def test_the_tables_of_an_older_bundle_are_those_that_its_graph_builds():
+    for folder in sorted((ROOT / "tests" / "bundles").iterdir()):
+        bundle = Bundle.open(folder)
+        graph = onnx.load_from_string(bundle.read("model.onnx")).graph
+        shapes = {each.name: each.dims for each in graph.initializer}
+        built = [
+            shapes[node.input[1]][-1]
+            for node in graph.node
+            if node.op_type == "MatMul" and set(node.input) <= set(shapes)
+        ]
+        assert bundle.config.tables.bytes_per_token == 4 * sum(built), folder
 
 
 STOPPED_WRITE = """

@@ -41,7 +41,9 @@ class OnnxFile:
                 f"the graph takes {habits.fixed_length} tokens; give --length {habits.fixed_length}"
             )
         length = habits.fixed_length or settings.length
-        padding = Padding(tokenizing.pad_id, settings.padding_side, 0, length or habits.shortest, length, settled=False)
+        padding = Padding(
+            tokenizing.pad_id, settings.padding_side, 0, length or habits.shortest, length, invariant=False
+        )
         session = self._session(tokenizing.pad_id, self._squash(settings))
         return Network(session.run, padding, fixed_batch=habits.fixed_batch)
 

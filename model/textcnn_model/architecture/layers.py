@@ -33,7 +33,7 @@ class Conv(_Layer, frozen=True, tag="conv"):
         return self.dilation * (self.kernel_size - 1) + 1
 
     @property
-    def margins(self) -> tuple[int, int]:
+    def pads(self) -> tuple[int, int]:
         """The padding on the left and on the right."""
         if self.padding == "same":
             return (self.window - 1) // 2, self.window // 2

@@ -4,9 +4,9 @@ from typing import Literal
 
 import msgspec
 
-from textcnn_model.architecture.front import front_of, max_pooled
 from textcnn_model.architecture.layers import Architecture, Count, Positive
 from textcnn_model.architecture.shapes import shortest_input
+from textcnn_model.architecture.stem import stem_of
 
 Side = Literal["right", "left"]
 
@@ -19,7 +19,8 @@ class Padding(msgspec.Struct, frozen=True):
     extra: Count = 0
     shortest: Positive = 1
     longest: Positive | None = None
-    settled: bool = True  # Further pads change nothing, so texts of different lengths can share a call.
+    # Whether further pads change nothing, so that texts of different lengths can share a call.
+    invariant: bool = msgspec.field(default=True, name="settled")
 
     def length_of(self, tokens: int) -> int:
         length = max(tokens + self.extra, self.shortest)
@@ -27,30 +28,28 @@ class Padding(msgspec.Struct, frozen=True):
 
     def in_full(self) -> "Padding":
         """The same rule with no short cut: a fixed length is reached, even where fewer pads would do."""
-        return msgspec.structs.replace(self, shortest=self.longest or self.shortest, settled=False)
+        return msgspec.structs.replace(self, shortest=self.longest or self.shortest, invariant=False)
 
 
 def padding_for_training(architecture: Architecture) -> Padding:
     """Here the pad's embedding is zero, so a convolution's own padding counts towards a window of pads."""
-    convs = [max_pooled(branch) for branch in front_of(architecture).branches]
-    if all(convs):
-        return _settled(architecture, max(conv.window - conv.margins[1] for conv in convs if conv))
+    if (stem := stem_of(architecture)).is_padding_invariant:
+        return _invariant(architecture, max(conv.window - conv.pads[1] for conv in stem.convs))
     return _exact(architecture)
 
 
 def padding_as_trained(architecture: Architecture) -> Padding:
     """What a model from elsewhere saw: its fixed length, or else no more pads than it needs to run."""
-    convs = [max_pooled(branch) for branch in front_of(architecture).branches]
-    if all(convs) and architecture.length:
-        return _settled(architecture, max(conv.window for conv in convs if conv))
+    if (stem := stem_of(architecture)).is_padding_invariant and architecture.length:
+        return _invariant(architecture, max(conv.window for conv in stem.convs))
     return _exact(architecture)
 
 
-def _settled(architecture: Architecture, extra: int) -> Padding:
+def _invariant(architecture: Architecture, extra: int) -> Padding:
     """Once a text ends in a full window of pads, more of them only repeat it, which cannot change a maximum."""
     return Padding(extra=max(extra, 0), shortest=shortest_input(architecture), longest=architecture.length)
 
 
 def _exact(architecture: Architecture) -> Padding:
     length = architecture.length
-    return Padding(shortest=length or shortest_input(architecture), longest=length, settled=False)
+    return Padding(shortest=length or shortest_input(architecture), longest=length, invariant=False)

@@ -121,7 +121,7 @@ def _output(layer: Layer, shape: Shape) -> Shape:
     match layer:
         case Conv():
             _check_conv(layer, channels, length)
-            return Shape(layer.filters, _windows(length, layer.window, sum(layer.margins), layer.stride))
+            return Shape(layer.filters, _windows(length, layer.window, sum(layer.pads), layer.stride))
         case LocalPool():
             if layer.padding > layer.kernel_size // 2:
                 raise NetworkError("can be padded by half its kernel_size at most")
@@ -138,7 +138,7 @@ def _check_conv(conv: Conv, channels: int, length: int) -> None:
     if conv.padding == "same" and conv.stride > 1:
         raise NetworkError("cannot keep the same length with a stride; give padding as a number")
     if conv.padding_mode in ("reflect", "circular"):  # They copy from the text, and only once over.
-        _need(max(conv.margins) + (conv.padding_mode == "reflect"), length)
+        _need(max(conv.pads) + (conv.padding_mode == "reflect"), length)
 
 
 def _windows(length: int, window: int, padding: int, stride: int) -> int:

@@ -2,9 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-from textcnn_model.architecture.front import Edges, front_of, plain_edges
-from textcnn_model.architecture.layers import Architecture, Conv
+import msgspec
+
+from textcnn_model.architecture.layers import Architecture, Conv, Count, Positive
 from textcnn_model.architecture.shapes import shortest_input, trace
+from textcnn_model.architecture.stem import Edges, stem_of
 
 Precision = Literal["float32", "int8"]
 
@@ -26,40 +28,56 @@ class Table(NamedTuple):
         return max(conv.kernel_size for conv in self.convs)
 
     @property
-    def most_padding(self) -> int:
-        """How many tokens its graph may add to a text: the convolution's own, and those that close the ring."""
+    def max_padding(self) -> int:
+        """How many tokens its graph may add to a text: the convolution's own, and those that round its length up."""
         conv = self.convs[0]
-        return (self.kernel_size if self.edges else sum(conv.margins)) + self.kernel_size * conv.dilation - 1
+        return (self.kernel_size if self.edges else sum(conv.pads)) + self.kernel_size * conv.dilation - 1
+
+
+class TablesRecord(msgspec.Struct, frozen=True):
+    """What a bundle says about the tables that export chose. Serving sizes its calls and its memory by this."""
+
+    bytes_per_token: Positive
+    max_padding: Count  # The most tokens that the graph itself adds to a text.
+    convolutions_left: Count
+    copies_at_load: Count  # How many copies onnxruntime builds. There are none if the file holds the tables.
 
 
 def plan_tables(
-    architecture: Architecture, precision: Precision = "float32", most_zeros: float = _MOST_ZERO_BYTES_A_TOKEN
+    architecture: Architecture, precision: Precision = "float32", max_zero_bytes: float = _MOST_ZERO_BYTES_A_TOKEN
 ) -> list[Table]:
-    """Kernels with no padding can share a table only if it has an end row, and no byte could stand for one."""
+    """Unpadded kernels share a table only in float32, as they need an end row that is too negative for a byte."""
     tables: list[Table] = []
     if architecture.embedding_dim < _LEAST_CHANNELS:
         return tables
-    for index, branch in reversed(list(enumerate(front_of(architecture).branches))):
-        conv = branch[0] if branch else None
-        if not isinstance(conv, Conv):
+    for index, branch in reversed(list(enumerate(stem_of(architecture).branches))):
+        if (conv := branch.conv) is None:
             continue
-        table = Table(index, (conv,), plain_edges(branch))
+        table = Table(index, (conv,), branch.edges)
         may_share = table.edges == "full" or (table.edges == "none" and precision == "float32")
         if may_share and tables and (tables[0].first_branch, tables[0].edges) == (index + 1, table.edges):
             shared = table._replace(convs=(conv, *tables[0].convs))
             zeros = sum((shared.kernel_size - each.kernel_size) * each.filters for each in shared.convs)
-            if zeros * _BYTES[precision] <= most_zeros:
+            if zeros * _BYTES[precision] <= max_zero_bytes:
                 tables[0] = shared
                 continue
         tables.insert(0, table)
     return tables
 
 
-def only_looks_up(architecture: Architecture) -> bool:
-    """Whether its lookup graph has no convolution left."""
+def record_of(architecture: Architecture, tables: list[Table], precision: Precision = "float32") -> TablesRecord:
     steps = trace(architecture, architecture.length or shortest_input(architecture))
-    looked_up = sum(len(table.convs) for table in plan_tables(architecture))
-    return looked_up == sum(isinstance(step.layer, Conv) for step in steps)
+    looked_up = sum(len(table.convs) for table in tables)
+    return TablesRecord(
+        bytes_per_token=table_bytes(tables, 1, precision),
+        max_padding=max(table.max_padding for table in tables),
+        convolutions_left=sum(isinstance(step.layer, Conv) for step in steps) - looked_up,
+        copies_at_load=int(precision == "float32"),
+    )
+
+
+def fits(tables: list[Table], vocabulary_size: int, precision: Precision = "float32") -> bool:
+    return 0 < table_bytes(tables, vocabulary_size, precision) <= MAX_TABLE_BYTES
 
 
 def table_bytes(tables: list[Table], vocabulary_size: int, precision: Precision = "float32") -> int:

@@ -7,8 +7,8 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from textcnn_model.architecture.front import front_of
-from textcnn_model.architecture.layers import Activation, Conv, MaxOverTime, Relu
+from textcnn_model.architecture.layers import Activation, Conv, Relu
+from textcnn_model.architecture.stem import stem_of
 from textcnn_model.bundle import WEIGHTS_FILE, Bundle
 from textcnn_model.config import Config
 from textcnn_model.encoder import TokenIds
@@ -34,12 +34,8 @@ class _Branch(NamedTuple):
 def why_not_explainable(config: Config) -> str | None:
     if config.architecture is None:
         return "it is an imported ONNX graph"
-    branches, rest = front_of(config.architecture)
-    for branch in branches:
-        if len(branch) < 2 or not isinstance(branch[0], Conv) or branch[1] != MaxOverTime():
-            return "its network is not one convolution and a maximum over time"
-        if not all(isinstance(layer, Activation) for layer in (*branch[2:], *rest)):
-            return "its network has hidden dense layers, which mix the filters"
+    if reason := stem_of(config.architecture).why_not_additive():
+        return reason
     return None if WEIGHTS_FILE in config.checksums else f"it was saved without {WEIGHTS_FILE}"
 
 
@@ -53,13 +49,12 @@ class Terms:
         self.bias: list[float] = weights["output.bias"].tolist()
         convs = [name.removesuffix("weight") for name, values in weights.items() if values.ndim == 3]
         convs.sort(key=lambda name: [int(part) for part in name.split(".") if part.isdigit()])
-        branches, rest = front_of(bundle.config.architecture)
+        stem = stem_of(bundle.config.architecture)
         self._branches = []
-        for name, (conv, *after) in zip(convs, branches, strict=True):
-            assert isinstance(conv, Conv)
+        for name, conv, branch in zip(convs, stem.convs, stem.branches, strict=True):
             grouped = weights[f"{name}weight"].reshape(conv.groups, conv.filters // conv.groups, -1, conv.kernel_size)
             bias = weights.get(f"{name}bias", np.zeros(conv.filters, dtype=np.float32))
-            activations = [layer for layer in (*after, *rest) if isinstance(layer, Activation)]
+            activations = [layer for layer in (*branch.rest, *stem.rest) if isinstance(layer, Activation)]
             taps = grouped.transpose(0, 2, 3, 1).reshape(conv.groups, grouped.shape[2], -1).copy()
             self._branches.append(_Branch(conv, taps, bias, activations))
 
@@ -86,11 +81,11 @@ def _windows(conv: Conv, length: int) -> NDArray[np.int64]:
     positions = np.arange(length)
     match conv.padding_mode:
         case "zeros":
-            positions = np.pad(positions, conv.margins, constant_values=_NOWHERE)
+            positions = np.pad(positions, conv.pads, constant_values=_NOWHERE)
         case "reflect":
-            positions = np.pad(positions, conv.margins, "reflect")
+            positions = np.pad(positions, conv.pads, "reflect")
         case _:
-            positions = np.pad(positions, conv.margins, "edge" if conv.padding_mode == "replicate" else "wrap")
+            positions = np.pad(positions, conv.pads, "edge" if conv.padding_mode == "replicate" else "wrap")
     return np.lib.stride_tricks.sliding_window_view(positions, conv.window)[:: conv.stride, :: conv.dilation]
 
 

@@ -11,9 +11,9 @@ from textcnn_model.architecture.footprint import count_parameters
 from textcnn_model.architecture.layers import Architecture, Conv
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.shapes import trace
+from textcnn_model.architecture.stem import stem_of
 from textcnn_model.config import Device
 from textcnn_model.errors import DeviceError, NetworkError, one_line
-from textcnn_model.training.passes import is_kims
 from textcnn_model.training.schedule import Schedule
 
 logger = logging.getLogger(__name__)
@@ -53,11 +53,11 @@ def check_fits(
     longest = lengths[-1]
     steps = trace(architecture, longest)
     sizes = [step.output.channels * (step.output.length or 1) for step in steps]
-    if is_kims(architecture):  # Its fused pass holds one convolution's scores at a time, and no gradient for them.
+    if stem_of(architecture).can_fuse:  # That pass holds one convolution's scores at a time, with no gradient.
         values = max(size for step, size in zip(steps, sizes, strict=True) if isinstance(step.layer, Conv)) / 2
     else:
         values = architecture.embedding_dim * longest + sum(sizes)
-    rows = len(lengths) if padding.settled else sum(lengths) / longest  # Otherwise each text has its own length.
+    rows = len(lengths) if padding.invariant else sum(lengths) / longest  # Otherwise each text has its own length.
     weights = sum(count_parameters(architecture, 0, classes))
     needed, limit = _BYTES_PER_ACTIVATION * values * rows + _BYTES_PER_WEIGHT * weights, _memory_of(device)
     if needed > limit:

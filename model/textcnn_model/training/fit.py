@@ -8,11 +8,12 @@ from torch import Tensor
 from tqdm import tqdm
 
 from textcnn_model.architecture.padding import Padding
+from textcnn_model.architecture.stem import stem_of
 from textcnn_model.batching import Batching
 from textcnn_model.encoder import TokenIds
 from textcnn_model.training.loss import Loss
 from textcnn_model.training.network import Conv, TextCNN
-from textcnn_model.training.passes import is_kims, pass_for
+from textcnn_model.training.passes import pass_for
 from textcnn_model.training.schedule import Schedule
 from textcnn_model.training.vocabulary.tokenizer import PAD_ID
 
@@ -67,7 +68,8 @@ def fit(
 @torch.no_grad()
 def _initialise(network: TextCNN, loss: Loss) -> None:
     network.output.bias.copy_(loss.shares.log())
-    if is_kims(network.architecture):  # Filters that start small are shaped by the data. A deep stack would stall.
+    # Small initial filters let the data shape them, but would stop a deep network from learning.
+    if stem_of(network.architecture).can_fuse:
         for module in network.modules():
             if isinstance(module, Conv) and module.bias is not None:
                 module.weight.mul_(_INITIAL_SCALE)

@@ -21,7 +21,9 @@ class TextCNN(nn.Module):
         self.embedding = nn.Embedding(vocabulary_size, architecture.embedding_dim)
         self.layers = _stack(steps, within=())
         self.output = nn.Linear(steps[-1].output.channels, classes)
-        self.squash = nn.Sigmoid() if architecture.multi_label else nn.Softmax(dim=1)  # Logits to probabilities.
+        self.output_activation = (
+            nn.Sigmoid() if architecture.multi_label else nn.Softmax(dim=1)
+        )  # Logits to probabilities.
 
     def forward(self, token_ids: Tensor) -> Tensor:
         """Map token ids [batch, time] to logits [batch, classes]."""
@@ -35,7 +37,7 @@ class TextCNN(nn.Module):
         return logits
 
     def probabilities(self, token_ids: TokenIds) -> NDArray[np.float32]:
-        probabilities: NDArray[np.float32] = self.squash(torch.from_numpy(self.logits(token_ids))).numpy()
+        probabilities: NDArray[np.float32] = self.output_activation(torch.from_numpy(self.logits(token_ids))).numpy()
         return probabilities
 
 
@@ -49,7 +51,7 @@ class Conv(nn.Conv1d):
     """`nn.Conv1d`, but with its padding spelled out: onnxruntime refuses "same" beside a dilation."""
 
     def __init__(self, channels: int, layer: spec.Conv) -> None:
-        left, right = layer.margins
+        left, right = layer.pads
         self._pads_itself = left == right and (layer.padding_mode == "zeros" or not left)
         padding = left if self._pads_itself else 0
         sizes = (layer.filters, layer.kernel_size, layer.stride, padding, layer.dilation, layer.groups)
@@ -58,7 +60,7 @@ class Conv(nn.Conv1d):
 
     def forward(self, input: Tensor) -> Tensor:
         if not self._pads_itself:
-            input = pad_time(input, *self.layer.margins, self.layer.padding_mode)
+            input = pad_time(input, *self.layer.pads, self.layer.padding_mode)
         return super().forward(input)
 
 

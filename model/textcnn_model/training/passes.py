@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textcnn_model.architecture import layers as spec
-from textcnn_model.architecture.front import front_of, plain_edges
 from textcnn_model.architecture.padding import Padding
+from textcnn_model.architecture.stem import stem_of
 from textcnn_model.training.maxima import window_maxima
 from textcnn_model.training.network import Conv, OverTime, TextCNN
 
@@ -24,13 +23,13 @@ class Pass(Protocol):
 
 
 def pass_for(network: TextCNN, padding: Padding) -> Pass:
-    return _ThroughMaxima(network) if is_kims(network.architecture) else _ThroughLayers(network, padding)
+    return _ThroughMaxima(network) if stem_of(network.architecture).can_fuse else _ThroughLayers(network, padding)
 
 
 class _ThroughLayers:
     def __init__(self, network: TextCNN, padding: Padding) -> None:
         self._network = network
-        self._one_call = padding.settled
+        self._one_call = padding.invariant
 
     def __call__(self, vectors: Tensor, slots: Tensor, lengths: list[int]) -> Tensor:
         embedded = functional.embedding(slots, vectors).transpose(1, 2)
@@ -55,20 +54,7 @@ class _ThroughMaxima:
 
     def __call__(self, vectors: Tensor, slots: Tensor, lengths: list[int]) -> Tensor:
         weights: list[Tensor] = [conv.weight for conv in self._convs]
-        values = window_maxima(vectors, slots, weights, padded=self._convs[0].layer.margins[0] > 0)
+        values = window_maxima(vectors, slots, weights, padded=self._convs[0].layer.pads[0] > 0)
         values = values + torch.cat([conv.bias for conv in self._convs if conv.bias is not None])
         logits: Tensor = self._rest(values)
         return logits
-
-
-def is_kims(architecture: spec.Architecture) -> bool:
-    """Parallel convolutions that differ only in width, each followed by its maximum, on texts of any length."""
-    first, branches = architecture.layers[0], front_of(architecture).branches
-    if architecture.length or not isinstance(first, spec.Parallel):
-        return False
-    if any(isinstance(layer, spec.Dropout) for branch in first.branches for layer in branch):
-        return False
-    if {plain_edges(branch) for branch in branches} not in ({"none"}, {"full"}):
-        return False
-    settings = {(conv.filters, conv.groups, conv.bias) for conv, _ in branches if isinstance(conv, spec.Conv)}
-    return len(settings) == 1 and settings.pop()[1:] == (1, True)

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory, count_parameters, memory_for, uses_tables
+from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory, count_parameters, memory_for
 from textcnn_model.architecture.layers import Architecture, Flatten
 from textcnn_model.architecture.network_file import read_network_file
 from textcnn_model.architecture.padding import Padding, padding_for_training
 from textcnn_model.architecture.shapes import Shape, shortest_input, trace
+from textcnn_model.architecture.tables import fits, plan_tables, record_of
 from textcnn_model.bundle import Bundle
 from textcnn_model.config import Config
 from textcnn_model.errors import listing
@@ -41,12 +42,13 @@ def inspect(model: Path, tokens: int | None, classes: int, vocabulary_size: int)
 def _of_network(architecture: Architecture, tokens: int | None, vocabulary_size: int, classes: int) -> Iterator[str]:
     if architecture.one_hot:
         vocabulary_size = architecture.embedding_dim + 2
-    lookups = uses_tables(architecture, vocabulary_size)
+    plan = plan_tables(architecture)
+    tables = record_of(architecture, plan) if fits(plan, vocabulary_size) else None
     graph_bytes = 4 * sum(count_parameters(architecture, vocabulary_size, classes))
     yield from _layers(architecture, tokens, vocabulary_size, classes)
     yield _padding(padding_for_training(architecture))
-    memory = memory_for(graph_bytes, vocabulary_size, architecture if lookups else None)
-    yield _memory(memory, "lookup" if lookups else "conv")
+    memory = memory_for(graph_bytes, vocabulary_size, architecture.embedding_dim, tables)
+    yield _memory(memory, "lookup" if tables else "conv")
 
 
 def _of_bundle(bundle: Bundle, tokens: int | None) -> Iterator[str]:
