@@ -5,15 +5,15 @@ from functools import reduce
 import torch
 from torch import Tensor, nn
 
-from textcnn_export.ring import Ring
+from textcnn_export.conv_lookup import ConvLookup
 from textcnn_model.architecture.tables import Table
 from textcnn_model.config import Sums
 
 _LEVELS = 255
-WIDEST_KERNEL = 2**15 // _LEVELS
+MAX_KERNEL_SIZE = 2**15 // _LEVELS
 
 
-class ByteLookup(Ring):
+class ByteLookup(ConvLookup):
     """Each filter has one scale, so that a window's bytes can simply be added.
 
     For `int8` sums it is so coarse that no window can pass 255. For `int16` sums, each offset can use all 255.
@@ -40,8 +40,8 @@ class ByteLookup(Ring):
     def rows(self) -> Tensor:
         return self.levels
 
-    def add_up(self, laps: Tensor) -> Tensor:
-        total = reduce(torch.add, [each.to(self._sum_type) for each in torch.split(laps, 1, dim=1)])
+    def add_up(self, blocks: Tensor) -> Tensor:
+        total = reduce(torch.add, [each.to(self._sum_type) for each in torch.split(blocks, 1, dim=1)])
         return total.float()  # onnxruntime finds the maximum of floats faster than that of bytes.
 
 

@@ -10,7 +10,7 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
-from textcnn_export.byte_lookup import WIDEST_KERNEL, ByteLookup
+from textcnn_export.byte_lookup import MAX_KERNEL_SIZE, ByteLookup
 from textcnn_export.lookup import FloatLookup, end_id, with_lookups
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.stem import simplified, stem_of
@@ -70,8 +70,8 @@ def byte_tables(network: TextCNN) -> list[Table]:
         raise ExportError(
             f"int8 is for lookup tables, and this network's would be {'too large' if tables else 'no faster'}"
         )
-    if any(table.kernel_size > WIDEST_KERNEL for table in tables):
-        raise ExportError(f"int8 takes kernels up to {WIDEST_KERNEL} wide, as wider ones' sums would overflow")
+    if any(table.kernel_size > MAX_KERNEL_SIZE for table in tables):
+        raise ExportError(f"int8 takes kernels up to {MAX_KERNEL_SIZE} wide, as wider ones' sums would overflow")
     return tables
 
 

@@ -3,7 +3,8 @@
 They read only embedding rows, so what a token adds at offset j of a window, `E @ W[:, :, j].T`, can be
 worked out ahead for the whole vocabulary. A window's score is then a sum of one table row per offset.
 
-The embedding gains two rows: zeros, for a convolution's own padding, and an end that no window may touch.
+The embedding gains two rows: zeros, for a convolution's own padding, and an end row for filling out a batch. The end
+row has a very negative score, so max pooling ignores any window that contains it.
 It gains a column of ones, which puts the bias into the tables, and a column that marks the end row.
 """
 
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textcnn_export.ring import Ring
+from textcnn_export.conv_lookup import ConvLookup
 from textcnn_model.architecture.stem import stem_of
 from textcnn_model.architecture.tables import Table
 from textcnn_model.training.network import Conv, OverTime, Parallel, TextCNN
@@ -22,7 +23,7 @@ _NEVER_THE_MAXIMUM = -1e30
 
 
 def with_lookups(
-    network: TextCNN, tables: Sequence[Table], kind: Callable[[nn.Parameter, Table, Tensor], Ring]
+    network: TextCNN, tables: Sequence[Table], kind: Callable[[nn.Parameter, Table, Tensor], ConvLookup]
 ) -> nn.Sequential:
     """Token ids to logits, as `network` gives them. It must be simplified."""
     layers, stem = list(network.layers), stem_of(network.architecture)
@@ -48,7 +49,7 @@ def end_id(vocabulary_size: int) -> int:
     return vocabulary_size + 1
 
 
-class FloatLookup(Ring):
+class FloatLookup(ConvLookup):
     def __init__(self, embedding: nn.Parameter, table: Table, projection: Tensor) -> None:
         super().__init__(table, projection.shape[2], zero=len(embedding) - 2, end=len(embedding) - 1)
         self.embedding, self.projection = embedding, nn.Parameter(projection.flatten(1))
@@ -57,9 +58,9 @@ class FloatLookup(Ring):
         """This product of constants stays in the file, which keeps it small; onnxruntime does it once, at load."""
         return self.embedding @ self.projection
 
-    def add_up(self, laps: Tensor) -> Tensor:
+    def add_up(self, blocks: Tensor) -> Tensor:
         """onnxruntime does it faster as a product with ones than with Add or ReduceSum."""
-        return torch.ones(1, laps.shape[1]) @ laps
+        return torch.ones(1, blocks.shape[1]) @ blocks
 
 
 class _Embed(nn.Module):

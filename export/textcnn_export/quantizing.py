@@ -18,15 +18,15 @@ from textcnn_model.training.model import Model
 
 logger = logging.getLogger(__name__)
 
-LEAST_AGREEMENT = 0.99
-_FEWEST_TEXTS = 100
+MIN_AGREEMENT = 0.99
+_MIN_TEXTS = 100
 
 
 def check_quantizable(model: Model, texts: Sequence[str]) -> None:
     byte_tables(model.network)
-    if (different := len(set(texts))) < _FEWEST_TEXTS:
+    if (different := len(set(texts))) < _MIN_TEXTS:
         raise ExportError(
-            f"it takes {_FEWEST_TEXTS} different texts to show that {LEAST_AGREEMENT:.0%} of labels agree, and --data "
+            f"it takes {_MIN_TEXTS} different texts to show that {MIN_AGREEMENT:.0%} of labels agree, and --data "
             f"has {different}; a few thousand are better"
         )
 
@@ -44,10 +44,10 @@ def quantize(model: Model, exact: Exported, texts: Sequence[str]) -> tuple[Expor
         actual = probabilities(exported)
         same = chosen_labels(actual, config.label_thresholds) == chosen_labels(expected, config.label_thresholds)
         agreement = float(same.all(axis=1).mean())
-        if agreement >= LEAST_AGREEMENT:
+        if agreement >= MIN_AGREEMENT:
             return exported, QuantizationRecord(sums, len(texts), agreement, float(np.abs(actual - expected).max()))
         logger.info("With sums in %s, only %.2f%% of labels agree with float32", sums, 100 * agreement)
     raise ExportError(
         f"even with only its tables in int8, the model agrees with float32 on {agreement:.2%} of {len(texts):,} texts, "
-        f"and {LEAST_AGREEMENT:.0%} is needed; nothing was written, so keep float32"
+        f"and {MIN_AGREEMENT:.0%} is needed; nothing was written, so keep float32"
     )

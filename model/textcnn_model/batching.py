@@ -19,13 +19,13 @@ _WORK_PER_TEXT = 50
 _PROBABILITIES_PER_BLOCK = 2**19
 _USUAL_TOKENS = 128
 _ROW_BYTES = 2**22  # With more, the rows that a call looks up leave the cache.
-_ROW_BYTES_ON_GPU, _MOST_TOKENS_ON_GPU = 2**28, 2**16  # About what one of `Classifier`'s blocks needs.
-MOST_TOKENS_IN_A_SMALL_CALL = 2048
+_ROW_BYTES_ON_GPU, _MAX_TOKENS_ON_GPU = 2**28, 2**16  # About what one of `Classifier`'s blocks needs.
+MAX_TOKENS_IN_A_SMALL_CALL = 2048
 
 
 class CallSize(NamedTuple):
-    tokens: int  # The most, unless one text has more.
-    pads: int  # As many as cost what starting another call does.
+    tokens: int  # The most in a call, unless one text has more.
+    pads: int  # This many pads cost about as much time as one more call.
     margin: int = 0  # The most that the graph itself adds to each text.
     few_shapes: bool = False  # Fill every call, and round its width up to a power of two.
 
@@ -38,8 +38,8 @@ _CONVOLUTIONS_ON_GPU = CallSize(tokens=2**14, pads=2**14, few_shapes=True)
 def _lookup_size(tables: TablesRecord, on_gpu: bool) -> CallSize:
     bytes_per_token, margin = tables.bytes_per_token, tables.max_padding
     if on_gpu:
-        return CallSize(min(_ROW_BYTES_ON_GPU // bytes_per_token, _MOST_TOKENS_ON_GPU), 2**14, margin)
-    return CallSize(min(_ROW_BYTES // bytes_per_token, MOST_TOKENS_IN_A_SMALL_CALL), 112, margin)
+        return CallSize(min(_ROW_BYTES_ON_GPU // bytes_per_token, _MAX_TOKENS_ON_GPU), 2**14, margin)
+    return CallSize(min(_ROW_BYTES // bytes_per_token, MAX_TOKENS_IN_A_SMALL_CALL), 112, margin)
 
 
 def work_of(texts: Sequence[str]) -> int:
@@ -83,9 +83,9 @@ class Batching:
         return outputs
 
     def warm_up(self, network: Run) -> None:
-        """Make a full call, for its memory and its shape."""
+        """Make one call of the full size, so that later calls find their memory allocated and their shape planned."""
         width = self._width(self.padding.length_of(0))
-        self._call(network, np.full((self._most_rows(width), width), self.padding.pad_id, dtype=np.int64))
+        self._call(network, np.full((self._max_rows(width), width), self.padding.pad_id, dtype=np.int64))
 
     def lengths(self, token_ids: Sequence[TokenIds]) -> list[int]:
         """Each text's length once it is padded."""
@@ -107,7 +107,7 @@ class Batching:
         width = 1 << (max(length, _USUAL_TOKENS) - 1).bit_length()
         return min(width, self.padding.longest or width)
 
-    def _most_rows(self, width: int) -> int:
+    def _max_rows(self, width: int) -> int:
         return self.fixed_batch or max(self.size.tokens // (width + self.size.margin), 1)
 
     def _plan(self, lengths: list[int]) -> Iterator[slice]:
@@ -116,11 +116,11 @@ class Batching:
         start = end = tokens = 0
         while end < len(lengths):
             length = lengths[end]
-            most_rows = self._most_rows(self._width(length))
-            if end - start >= most_rows or (end - start) * length - tokens > spare_pads:
+            max_rows = self._max_rows(self._width(length))
+            if end - start >= max_rows or (end - start) * length - tokens > spare_pads:
                 yield slice(start, end)
                 start, tokens = end, 0
-            taken = min(bisect_right(lengths, length, end), start + most_rows) - end
+            taken = min(bisect_right(lengths, length, end), start + max_rows) - end
             end, tokens = end + taken, tokens + taken * length
         yield slice(start, end)
 
@@ -143,4 +143,4 @@ class Batching:
         if not (self.fixed_batch or self.size.few_shapes):
             return network(matrix)
         rows, width = matrix.shape
-        return network(np.resize(matrix, (self._most_rows(width), width)))[:rows]
+        return network(np.resize(matrix, (self._max_rows(width), width)))[:rows]

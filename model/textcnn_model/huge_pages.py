@@ -13,7 +13,7 @@ from pathlib import Path
 _MAPS = Path("/proc/self/maps")
 _MADV_COLLAPSE = 25  # From Linux 6.1. An older one refuses, and nothing changes.
 _HUGE_PAGE = 2**21
-_SMALLEST_TABLE = 2**24  # More than a thread's stack, which is mostly untouched, and would grow.
+_MIN_TABLE_BYTES = 2**24  # More than a thread's stack, which is mostly untouched, and would grow.
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def in_huge_pages() -> Iterator[None]:
     before = _anonymous_pages()
     yield
     madvise = ctypes.CDLL(None).madvise
-    for page in _anonymous_pages(at_least=_SMALLEST_TABLE) - before:
+    for page in _anonymous_pages(at_least=_MIN_TABLE_BYTES) - before:
         madvise(ctypes.c_void_p(page * _HUGE_PAGE), ctypes.c_size_t(_HUGE_PAGE), _MADV_COLLAPSE)
 
 

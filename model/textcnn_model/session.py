@@ -1,4 +1,4 @@
-"""An onnxruntime session on the device that was asked for, and never on another in silence."""
+"""An onnxruntime session on the device that was asked for, which never falls back to another without saying so."""
 
 import logging
 import sys
@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from textcnn_model.batching import MOST_TOKENS_IN_A_SMALL_CALL, Run
+from textcnn_model.batching import MAX_TOKENS_IN_A_SMALL_CALL, Run
 from textcnn_model.config import Device
 from textcnn_model.errors import DeviceError, one_line
 from textcnn_model.huge_pages import in_huge_pages
@@ -52,7 +52,7 @@ class Session:
     def run(self, token_ids: NDArray[np.int64], release: bool = False) -> NDArray[np.float32]:
         """`release` hands scratch memory back after this call, however large the call is."""
         options = None
-        if token_ids.size > MOST_TOKENS_IN_A_SMALL_CALL and not release:
+        if token_ids.size > MAX_TOKENS_IN_A_SMALL_CALL and not release:
             self._release_at = monotonic() + _SECONDS_TO_KEEP_MORE
         elif self._release_at and self.has_spare_memory():
             options, self._release_at = self._release_memory, 0

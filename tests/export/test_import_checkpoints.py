@@ -14,7 +14,7 @@ from tests.export.families import KNOWN, TEXTS
 from tests.support import invoke, serving
 from textcnn_export.importing.files import Vocabulary, read_labels, read_vocabulary
 from textcnn_export.importing.mapping import map_tensors
-from textcnn_export.importing.settings import Settings
+from textcnn_export.importing.settings import ImportOptions
 from textcnn_export.importing.tensors import Tensors, read_tensors
 from textcnn_export.importing.tokenizing import build_tokenizing
 from textcnn_model import Classifier
@@ -243,5 +243,5 @@ def test_a_tokenizer_cuts_texts_as_python_does(name, texts):
     expected = list(map(SPLITS[name], texts))
     ids = {token: index for index, token in enumerate(dict.fromkeys(sum(expected, ["<unk>", "<pad>"])))}
     ids |= {"did n't": len(ids)} if name == "clean_str by word" else {}
-    tokenizer = build_tokenizing(Settings(name.split()[0]), Vocabulary(ids, len(ids))).compiled
+    tokenizer = build_tokenizing(ImportOptions(name.split()[0]), Vocabulary(ids, len(ids))).compiled
     assert [tokenizer.encode(text).ids for text in texts] == [[ids[token] for token in each] for each in expected]

@@ -42,7 +42,7 @@ TRAPS = {
 
 @pytest.fixture(autouse=True)
 def _lookups_however_narrow(monkeypatch):
-    monkeypatch.setattr(tables, "_LEAST_CHANNELS", 1)
+    monkeypatch.setattr(tables, "_MIN_CHANNELS", 1)
 
 
 def draw_conv(draw):

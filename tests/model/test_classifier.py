@@ -167,7 +167,7 @@ def test_callers_with_different_options_can_share_one_run(classifier):
 
 
 def test_memory_is_released_once_even_where_every_call_is_large(bundle, monkeypatch):
-    monkeypatch.setattr(session, "MOST_TOKENS_IN_A_SMALL_CALL", 0)
+    monkeypatch.setattr(session, "MAX_TOKENS_IN_A_SMALL_CALL", 0)
     monkeypatch.setattr(session, "_SECONDS_TO_KEEP_MORE", 0)
     classifier = Classifier.load(bundle)
     assert classifier._session.has_spare_memory()

@@ -69,7 +69,7 @@ def kept_at(target, truths):
 
 
 @pytest.mark.parametrize(("target", "rows"), [(1, 100), (0.95, 100), (0.9, 200), (0.8, 200), (0.7, 300)])
-def test_the_threshold_keeps_the_most_rows_that_reach_the_target_beyond_luck(target, rows):
+def test_the_threshold_keeps_the_max_rows_that_reach_the_target_beyond_luck(target, rows):
     assert kept_at(target, {0.99: "a" * 100, 0.9: "b" * 10, 0.8: "a" * 90, 0.7: "ab" * 50, 0.6: "a" * 10}) == rows
 
 

@@ -57,8 +57,8 @@ def test_a_training_batch_has_the_values_and_gradients_of_its_texts_alone(kernel
     batching = Batching(padding)
     texts = [torch.randint(1, 50, (length,)).numpy() for length in (0, 1, 7, 7, 12)]
     expected = torch.cat([network(torch.from_numpy(batching.pad([text]))) for text in texts])
-    slots = torch.from_numpy(batching.pad(texts))
-    actual = pass_for(network, padding)(network.embedding.weight, slots, batching.lengths(texts))
+    inverse = torch.from_numpy(batching.pad(texts))
+    actual = pass_for(network, padding)(network.embedding.weight, inverse, batching.lengths(texts))
     torch.testing.assert_close(actual, expected)
     upstream = torch.randn_like(expected)
     ours, theirs = (torch.autograd.grad(each, list(network.parameters()), upstream) for each in (actual, expected))

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from textcnn_export.bundling import write_bundle
 from textcnn_export.importing.mapping import Affine, Parts, map_tensors
-from textcnn_export.importing.settings import CONV_PADDINGS, NO_TOKEN, Activation, Pooling, Settings
+from textcnn_export.importing.settings import CONV_PADDINGS, NO_TOKEN, Activation, ImportOptions, Pooling
 from textcnn_export.importing.source import Change, Network
 from textcnn_export.importing.tensors import read_tensors
 from textcnn_export.importing.tokenizing import Tokenizing
@@ -25,7 +25,7 @@ from textcnn_model.errors import ForeignModelError
 from textcnn_model.training.model import Model
 from textcnn_model.training.network import TextCNN
 
-_MOST_TO_REORDER = 4
+_MAX_TO_REORDER = 4
 _ACTIVATIONS: dict[Activation, spec.Branch] = {"relu": (spec.Relu(),), "tanh": (spec.Tanh(),), "none": ()}
 
 
@@ -35,34 +35,34 @@ class Checkpoint:
         self._classes = classes
         self._will_be_verified = will_be_verified
 
-    def network(self, settings: Settings, tokenizing: Tokenizing) -> Network:
+    def network(self, settings: ImportOptions, tokenizing: Tokenizing) -> Network:
         network = self._text_cnn(settings, tokenizing)
         padding = padding_as_trained(network.architecture)
         padding = msgspec.structs.replace(padding, pad_id=tokenizing.pad_id, side=settings.padding_side)
         return Network(network.probabilities, padding, network.architecture)
 
-    def other_readings(self, settings: Settings, tokenizing: Tokenizing) -> Iterator[Change]:
+    def alternatives(self, settings: ImportOptions, tokenizing: Tokenizing) -> Iterator[Change]:
         yield from ({"outputs": each} for each in ("logits", "multi-label-logits"))
         yield from ({"activation": each} for each in get_args(Activation))
         yield from ({"pooling": each} for each in get_args(Pooling))
         yield from ({"conv_padding": each} for each in (*CONV_PADDINGS, "1", "2"))
         parts = self._parts(settings, tokenizing)
-        yield from ({"embedding": order} for order in permutations(parts.table_names[:_MOST_TO_REORDER]))
+        yield from ({"embedding": order} for order in permutations(parts.table_names[:_MAX_TO_REORDER]))
         yield from ({"embedding": (name,)} for name, each in self._tensors.by_name.items() if each.dim() == 2)
-        if len(parts.convs) <= _MOST_TO_REORDER:
+        if len(parts.convs) <= _MAX_TO_REORDER:
             yield from ({"convolutions": order} for order in permutations(conv.name for conv in parts.convs))
 
     def write(
-        self, settings: Settings, tokenizing: Tokenizing, config: Config, destination: Destination, graph: Graph
+        self, settings: ImportOptions, tokenizing: Tokenizing, config: Config, destination: Destination, graph: Graph
     ) -> None:
         model = Model(self._text_cnn(settings, tokenizing), tokenizing.tokenizer.to_str(), config)
         write_bundle(model, destination, graph)
 
-    def _parts(self, settings: Settings, tokenizing: Tokenizing) -> Parts:
+    def _parts(self, settings: ImportOptions, tokenizing: Tokenizing) -> Parts:
         names = (settings.embedding, settings.convolutions)
         return map_tensors(self._tensors, tokenizing.size, self._classes, *names, may_guess=self._will_be_verified)
 
-    def _text_cnn(self, settings: Settings, tokenizing: Tokenizing) -> TextCNN:
+    def _text_cnn(self, settings: ImportOptions, tokenizing: Tokenizing) -> TextCNN:
         if settings.outputs in ("probabilities", "multi-label-probabilities"):
             raise ForeignModelError("a checkpoint's head gives logits; --outputs can be logits or multi-label-logits")
         parts = self._parts(settings, tokenizing)
@@ -78,7 +78,7 @@ class Checkpoint:
         network.load_state_dict(named, assign=True)
         return network.eval()
 
-    def _embedding(self, parts: Parts, settings: Settings, tokenizing: Tokenizing) -> Tensor:
+    def _embedding(self, parts: Parts, settings: ImportOptions, tokenizing: Tokenizing) -> Tensor:
         table = parts.embedding
         rows = f"{parts.table_names[0]!r} has {len(table):,} rows"
         ids = [each for each in (settings.pad_token, settings.unk_token) if isinstance(each, int)]
@@ -97,7 +97,7 @@ class Checkpoint:
         return table
 
 
-def _architecture(parts: Parts, settings: Settings) -> spec.Architecture:
+def _architecture(parts: Parts, settings: ImportOptions) -> spec.Architecture:
     if parts.top > 1 and settings.pooling != "max":
         raise ForeignModelError(f"the head reads {parts.top} values of each filter, which needs --pooling max")
     activation = _ACTIVATIONS[settings.activation]
@@ -125,7 +125,7 @@ def _with_bias(dense: Affine) -> list[Tensor]:
     return [dense.weight, torch.zeros(len(dense.weight)) if dense.bias is None else dense.bias]
 
 
-def _output(dense: Affine, settings: Settings) -> list[Tensor]:
+def _output(dense: Affine, settings: ImportOptions) -> list[Tensor]:
     if len(dense.weight) > 1:
         return _with_bias(dense)
     if settings.multi_label:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_export.importing.settings import Settings
+from textcnn_export.importing.settings import ImportOptions
 from textcnn_export.importing.tokenizing import Tokenizing
 from textcnn_export.importing.wrapping import ForeignGraph
 from textcnn_model.errors import ForeignModelError, one_line
@@ -19,7 +19,7 @@ _SAMPLE_TEXTS = 32
 _SAME = 1e-4
 
 
-class Habits(NamedTuple):
+class GraphSignature(NamedTuple):
     time_first: bool
     fixed_batch: int | None
     fixed_length: int | None
@@ -28,7 +28,7 @@ class Habits(NamedTuple):
     sample: NDArray[np.float32]  # Scores [texts, width] for random texts.
 
 
-def probe(graph: ForeignGraph, tokenizing: Tokenizing, classes: int, settings: Settings) -> Habits:
+def probe(graph: ForeignGraph, tokenizing: Tokenizing, classes: int, settings: ImportOptions) -> GraphSignature:
     length, max_tokens = settings.length, settings.max_tokens or Recipe.max_tokens
     highest_id = max(tokenizing.size - 1, settings.unk_token if isinstance(settings.unk_token, int) else 0)
     attempts = [_Attempt(graph, tokenizing, highest_id, classes, time_first) for time_first in (False, True)]
@@ -37,7 +37,7 @@ def probe(graph: ForeignGraph, tokenizing: Tokenizing, classes: int, settings: S
             size = attempt.declared_batch or batch
             tokens = attempt.declared_length or length or min(_ORDINARY_LENGTH, max_tokens)
             if attempt.scores(attempt.random_ids(size, tokens)) is not None:
-                return attempt.habits(size, tokens, None if attempt.declared_length or length else max_tokens)
+                return attempt.signature(size, tokens, None if attempt.declared_length or length else max_tokens)
     raise ForeignModelError(
         f"the graph does not give {classes} scores for each text: {attempts[0].first_failure}; "
         "check --labels, --vocab and any ids, and give --length if it was exported at one length"
@@ -79,7 +79,7 @@ class _Attempt:
         self.first_failure = self.first_failure or f"for {len(ids)} texts its output is {list(scores.shape)}"
         return None
 
-    def habits(self, batch: int, length: int, up_to: int | None) -> Habits:
+    def signature(self, batch: int, length: int, up_to: int | None) -> GraphSignature:
         """It runs at this batch size and length. `up_to` is how long an input may be, unless its length is fixed."""
         ids = self.random_ids(batch, length)
         together, alone = self.scores(ids), None if self.declared_batch else self.scores(ids[:1])
@@ -99,7 +99,7 @@ class _Attempt:
                 if (each := self.scores(self.random_ids(size, length))) is not None
             ]
         )
-        return Habits(self._time_first, fixed_batch, self.declared_length, sample.shape[1], shortest, sample)
+        return GraphSignature(self._time_first, fixed_batch, self.declared_length, sample.shape[1], shortest, sample)
 
     def _shortest(self, batch: int, length: int, up_to: int) -> int:
         def runs(tokens: int) -> bool:

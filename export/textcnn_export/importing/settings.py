@@ -17,7 +17,7 @@ CONV_PADDINGS = ("valid", "same", "full")
 
 
 @dataclass(frozen=True)
-class Settings:
+class ImportOptions:
     tokenizer: str | None = None  # A `Splitter`, or the path of a tokenizer.json.
     lowercase: bool | None = None  # None is what the tokenizer usually does.
     strip: Strip = "none"
@@ -48,11 +48,11 @@ class Settings:
 
 
 PRESETS = {
-    "chinese": Settings("char", strip="left", length=32),
-    "shawn": Settings("clean_str"),
-    "trevett": Settings("basic_english"),
-    "trevett-old": Settings("whitespace"),
-    "tencent": Settings(
+    "chinese": ImportOptions("char", strip="left", length=32),
+    "shawn": ImportOptions("clean_str"),
+    "trevett": ImportOptions("basic_english"),
+    "trevett-old": ImportOptions("whitespace"),
+    "tencent": ImportOptions(
         "whitespace",
         pad_token=0,
         unk_token=1,
@@ -61,14 +61,14 @@ PRESETS = {
         conv_padding="full",
         embedding=("token_embedding.embedding.weight",),
     ),
-    "d2l": Settings(
+    "d2l": ImportOptions(
         "whitespace",
         pad_token="<unk>",
         length=500,
         pooling="mean-then-activation",
         embedding=("embedding.weight", "constant_embedding.weight"),
     ),
-    "graykode": Settings("whitespace", pad_token=NO_TOKEN, unk_token=NO_TOKEN, length=3),
+    "graykode": ImportOptions("whitespace", pad_token=NO_TOKEN, unk_token=NO_TOKEN, length=3),
 }
 
 PRESET_NOTES = {
@@ -83,7 +83,7 @@ def is_onnx(model: Path) -> bool:
 
 
 def as_options(changes: dict[str, Any]) -> str:
-    """Settings as they would be typed."""
+    """ImportOptions as they would be typed."""
     return " ".join(_as_option(name.replace("_", "-"), value) for name, value in changes.items())
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
-from textcnn_export.importing.settings import Settings
+from textcnn_export.importing.settings import ImportOptions
 from textcnn_export.importing.tokenizing import Tokenizing
 from textcnn_model.architecture.layers import Architecture
 from textcnn_model.architecture.padding import Padding
@@ -11,7 +11,7 @@ from textcnn_model.batching import Run
 from textcnn_model.bundle import Destination
 from textcnn_model.config import Config, Graph
 
-Change = dict[str, Any]  # Fields of `Settings`, and new values for them.
+Change = dict[str, Any]  # Fields of `ImportOptions`, and new values for them.
 
 
 class Network(NamedTuple):
@@ -23,12 +23,12 @@ class Network(NamedTuple):
     fixed_batch: int | None = None
 
 
-class Source(Protocol):
-    def network(self, settings: Settings, tokenizing: Tokenizing) -> Network: ...
+class ForeignModel(Protocol):
+    def network(self, settings: ImportOptions, tokenizing: Tokenizing) -> Network: ...
 
-    def other_readings(self, settings: Settings, tokenizing: Tokenizing) -> Iterator[Change]:
+    def alternatives(self, settings: ImportOptions, tokenizing: Tokenizing) -> Iterator[Change]:
         """What else the weights could mean."""
 
     def write(
-        self, settings: Settings, tokenizing: Tokenizing, config: Config, destination: Destination, graph: Graph
+        self, settings: ImportOptions, tokenizing: Tokenizing, config: Config, destination: Destination, graph: Graph
     ) -> None: ...

@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 from tokenizers import CompiledTokenizer, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from textcnn_export.importing.files import Vocabulary
-from textcnn_export.importing.settings import NO_TOKEN, Settings, Splitter
+from textcnn_export.importing.settings import NO_TOKEN, ImportOptions, Splitter
 from textcnn_model.errors import ForeignModelError, listing, one_line
 
 SPLITTERS: tuple[str, ...] = get_args(Splitter)
@@ -27,11 +27,11 @@ class Tokenizing(NamedTuple):
     unknown_id: int | None
 
 
-def lowercases(settings: Settings) -> bool:
+def lowercases(settings: ImportOptions) -> bool:
     return settings.tokenizer in ("clean_str", "basic_english") if settings.lowercase is None else settings.lowercase
 
 
-def build_tokenizing(settings: Settings, vocabulary: Vocabulary | None) -> Tokenizing:
+def build_tokenizing(settings: ImportOptions, vocabulary: Vocabulary | None) -> Tokenizing:
     if settings.tokenizer is None:
         raise ForeignModelError(f"say how texts were cut up: --preset, or --tokenizer {'|'.join(SPLITTERS)}|FILE")
     if settings.tokenizer not in SPLITTERS:
@@ -93,13 +93,13 @@ def _lowercasing(vocabulary: Vocabulary) -> list[normalizers.Normalizer]:
     return [normalizers.Lowercase()]
 
 
-def _stripping(settings: Settings) -> list[normalizers.Normalizer]:
+def _stripping(settings: ImportOptions) -> list[normalizers.Normalizer]:
     if settings.strip == "none":
         return []
     return [normalizers.Strip(settings.strip != "right", settings.strip != "left")]
 
 
-def _from_file(settings: Settings, given: Vocabulary | None) -> Tokenizing:
+def _from_file(settings: ImportOptions, given: Vocabulary | None) -> Tokenizing:
     path = Path(str(settings.tokenizer))
     if settings.unk_token not in (None, NO_TOKEN):
         raise ForeignModelError(f"{path} names its own unknown token; leave out --unk-token and --unk-id")

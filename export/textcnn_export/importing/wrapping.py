@@ -13,7 +13,7 @@ from textcnn_export.graph import serialize
 from textcnn_model.errors import ForeignModelError, listing, one_line
 from textcnn_model.session import INPUT_NAME, OUTPUT_NAME
 
-Squash = Literal["Softmax", "Sigmoid", "Identity"]
+OutputActivation = Literal["Softmax", "Sigmoid", "Identity"]
 
 _PREFIX = "imported/"  # Keeps its names clear of ours.
 _MASK, _SEGMENTS = "attention_mask", "token_type_ids"
@@ -52,7 +52,9 @@ class ForeignGraph:
             raise ForeignModelError(f"choose the output with the scores, from {listing(outputs)}, with --output-name")
         [self._output_name] = chosen
 
-    def wrapped(self, pad_id: int, time_first: bool, width: int | None = None, squash: Squash = "Identity") -> bytes:
+    def wrapped(
+        self, pad_id: int, time_first: bool, width: int | None = None, activation: OutputActivation = "Identity"
+    ) -> bytes:
         """`width` is the number of scores for a text. Without it, they keep the shape that the graph gives them."""
         model = onnx.compose.add_prefix(self._model, _PREFIX)
         graph, nodes = model.graph, _Nodes()
@@ -63,7 +65,7 @@ class ForeignGraph:
         scores = nodes.add("Cast", _PREFIX + self._output_name, to=TensorProto.FLOAT)
         if width is not None:
             scores = nodes.add("Reshape", scores, nodes.constant(np.array([-1, width])))
-        scores = nodes.add(squash, scores)
+        scores = nodes.add(activation, scores)
         if width == 1:
             scores = nodes.add("Concat", nodes.add("Sub", nodes.constant(np.float32(1)), scores), scores, axis=1)
         nodes.add("Identity", scores, output=OUTPUT_NAME)

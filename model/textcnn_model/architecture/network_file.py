@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from textcnn_model.architecture.layers import Architecture, Layer, Positive
-from textcnn_model.architecture.shapes import LONGEST_INPUT, check
+from textcnn_model.architecture.shapes import MAX_INPUT_LENGTH, check
 from textcnn_model.errors import NetworkError
 
 TokenizerKind = Literal["subword", "word", "char"]
@@ -21,7 +21,7 @@ class NetworkFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     layers: tuple[Layer, ...]
     embedding: Literal["learned", "one-hot"] = "learned"
     embedding_dim: Positive | None = None
-    length: Annotated[int, msgspec.Meta(ge=1, le=LONGEST_INPUT)] | None = None
+    length: Annotated[int, msgspec.Meta(ge=1, le=MAX_INPUT_LENGTH)] | None = None
     tokenizer: TokenizerKind | None = None
 
     def architecture(self, embedding_dim: int | None = None, multi_label: bool = False) -> Architecture:

@@ -27,7 +27,7 @@ class Padding(msgspec.Struct, frozen=True):
         return length if self.longest is None else min(length, self.longest)
 
     def in_full(self) -> "Padding":
-        """The same rule with no short cut: a fixed length is reached, even where fewer pads would do."""
+        """The same rule, but padding to any fixed length even where fewer pads give the same result."""
         return msgspec.structs.replace(self, shortest=self.longest or self.shortest, invariant=False)
 
 

@@ -18,9 +18,9 @@ from textcnn_model.architecture.layers import (
 )
 from textcnn_model.errors import NetworkError
 
-LONGEST_INPUT = 2**20
-_MOST_PARAMETERS = 2**28  # An ONNX file holds 2 GB, and the embedding needs room too.
-_MOST_LENGTHS_TO_TRY = 4096
+MAX_INPUT_LENGTH = 2**20
+_MAX_PARAMETERS = 2**28  # An ONNX file holds 2 GB, and the embedding needs room too.
+_MAX_LENGTHS_TO_TRY = 4096
 
 
 class Shape(NamedTuple):
@@ -71,7 +71,7 @@ def shortest_input(architecture: Architecture) -> int:
             return not isinstance(error, _TooShortError)
         return True
 
-    return bisect_left(range(LONGEST_INPUT), True, lo=1, key=is_long_enough)
+    return bisect_left(range(MAX_INPUT_LENGTH), True, lo=1, key=is_long_enough)
 
 
 def check(architecture: Architecture) -> None:
@@ -79,10 +79,10 @@ def check(architecture: Architecture) -> None:
     shortest = architecture.length or shortest_input(architecture)
     steps = trace(architecture, shortest)
     largest = max(steps, key=lambda step: step.parameters)
-    if sum(step.parameters for step in steps) > _MOST_PARAMETERS:
+    if sum(step.parameters for step in steps) > _MAX_PARAMETERS:
         raise NetworkError(
             f"{_name(largest.place, largest.layer)} has {largest.parameters:,} parameters, "
-            f"and a network can have {_MOST_PARAMETERS:,} in all"
+            f"and a network can have {_MAX_PARAMETERS:,} in all"
         )
     if architecture.length is not None:
         return
@@ -91,7 +91,7 @@ def check(architecture: Architecture) -> None:
             raise NetworkError(f"{_name(step.place, step.layer)} needs every text to be as long; set `length`")
     # Strided branches may be equally long for some inputs and not for others.
     period = math.prod(_stride(step.layer) for step in steps)
-    for extra in range(min(period, _MOST_LENGTHS_TO_TRY)):
+    for extra in range(min(period, _MAX_LENGTHS_TO_TRY)):
         trace(architecture, shortest + extra + 1)
 
 

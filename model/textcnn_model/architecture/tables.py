@@ -13,9 +13,9 @@ Precision = Literal["float32", "int8"]
 _BYTES = {"float32": 4, "int8": 1}
 MAX_TABLE_BYTES = 512 * 2**20
 # Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
-_MOST_ZERO_BYTES_A_TOKEN = 1024
+_MAX_ZERO_BYTES_A_TOKEN = 1024
 # Fetching a sum costs about as much as working it out from this many channels, in groups or not.
-_LEAST_CHANNELS = 16
+_MIN_CHANNELS = 16
 
 
 class Table(NamedTuple):
@@ -44,11 +44,11 @@ class TablesRecord(msgspec.Struct, frozen=True):
 
 
 def plan_tables(
-    architecture: Architecture, precision: Precision = "float32", max_zero_bytes: float = _MOST_ZERO_BYTES_A_TOKEN
+    architecture: Architecture, precision: Precision = "float32", max_zero_bytes: float = _MAX_ZERO_BYTES_A_TOKEN
 ) -> list[Table]:
     """Unpadded kernels share a table only in float32, as they need an end row that is too negative for a byte."""
     tables: list[Table] = []
-    if architecture.embedding_dim < _LEAST_CHANNELS:
+    if architecture.embedding_dim < _MIN_CHANNELS:
         return tables
     for index, branch in reversed(list(enumerate(stem_of(architecture).branches))):
         if (conv := branch.conv) is None:

@@ -12,9 +12,9 @@ from textcnn_model.data.table import describe
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.scores import class_scores, confidence_bins, overall_scores
 
-_MOST_MATRIX_LABELS = 100
-_MOST_MISTAKES = 50
-_MOST_CONFUSIONS = 15
+_MAX_MATRIX_LABELS = 100
+_MAX_MISTAKES = 50
+_MAX_CONFUSIONS = 15
 _CURVE_POINTS = 200
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -48,9 +48,9 @@ def render_report(outcomes: Outcomes, model: str, version: str, file: str) -> st
         multi_label=outcomes.config.multi_label,
         scores=overall_scores(outcomes),
         classes=classes,
-        matrix=sorted(classes[:_MOST_MATRIX_LABELS], key=lambda each: each.label.casefold()),
+        matrix=sorted(classes[:_MAX_MATRIX_LABELS], key=lambda each: each.label.casefold()),
         confusions=confusions,
-        mixed_up=mixed_up.most_common(_MOST_CONFUSIONS),
+        mixed_up=mixed_up.most_common(_MAX_CONFUSIONS),
         bins=confidence_bins(outcomes),
         curve=_cutoffs(outcomes, np.unique(steps).tolist()),
         cutoffs=_cutoffs(outcomes, list(_THRESHOLDS)),
@@ -83,5 +83,5 @@ def _confident_mistakes(outcomes: Outcomes) -> list[_Mistake]:
             outcomes.answers[row].labels,
             float(outcomes.confidence[row]),
         )
-        for row in wrong[:_MOST_MISTAKES]
+        for row in wrong[:_MAX_MISTAKES]
     ]

@@ -76,7 +76,7 @@ def _rate(flags: NDArray[np.bool_]) -> float | None:
 
 
 def wilson_interval(rate: float, rows: int, z: float = Z_95) -> tuple[float, float]:
-    """Unlike the usual interval, it is honest about 12 right out of 12."""
+    """Unlike the normal approximation, it does not shrink to nothing when all 12 of 12 rows are right."""
     prior = z**2 / rows
     centre = (rate + prior / 2) / (1 + prior)
     reach = math.sqrt(prior * rate * (1 - rate) + prior**2 / 4) / (1 + prior)

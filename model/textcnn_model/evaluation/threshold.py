@@ -46,8 +46,8 @@ def threshold_for(outcomes: Outcomes, target: float) -> float:
     readable = int(outcomes.kept(None).sum())
     check_enough_rows(readable)
     trusted = [each for each in cutoffs(outcomes) if each.rows >= MIN_ROWS]
-    most_rows = max(readable - math.ceil(_MIN_ABSTAINED_SHARE * readable), trusted[-1].rows)
-    trusted = [each for each in trusted if each.rows <= most_rows]
+    max_rows = max(readable - math.ceil(_MIN_ABSTAINED_SHARE * readable), trusted[-1].rows)
+    trusted = [each for each in trusted if each.rows <= max_rows]
 
     def merit(cutoff: Cutoff) -> tuple[float, ...]:
         lowest_likely, _ = wilson_interval(cutoff.accuracy, cutoff.rows, _Z_90_ONE_SIDED)

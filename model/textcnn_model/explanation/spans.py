@@ -14,8 +14,8 @@ Encode = Callable[[Sequence[str]], list[list[int]]]
 _WORD = re.compile(r"\S+")
 _SPACE = re.compile(r"\s+")
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
-_MOST_CUTS_TO_TRY = 12
-_LONGEST_WORD_TO_DIVIDE = 200
+_MAX_CUTS_TO_TRY = 12
+_MAX_WORD_TO_DIVIDE = 200
 
 
 def token_spans(text: str, token_ids: list[int], encode: Encode) -> list[Span]:
@@ -46,16 +46,16 @@ def _cuts(text: str, start: int, end: int, inside_words: bool) -> list[int]:
     middle = (start + end) // 2
     after, before = _SPACE.search(text, middle, end), _LAST_SPACE.match(text, start, middle)
     edges = [*(after.span() if after else ()), *((before.end() - 1, before.end()) if before else ())]
-    around = range(middle - _MOST_CUTS_TO_TRY, middle + _MOST_CUTS_TO_TRY) if inside_words else ()
+    around = range(middle - _MAX_CUTS_TO_TRY, middle + _MAX_CUTS_TO_TRY) if inside_words else ()
     # Halving comes first in a long text, where cutting at far spaces would shave off a word at a time.
     cuts = sorted(edges, key=lambda cut: abs(cut - middle)), sorted(around, key=lambda cut: abs(cut - middle))
-    far = end - start > _LONGEST_WORD_TO_DIVIDE and all(abs(cut - middle) > (end - start) / 3 for cut in edges)
+    far = end - start > _MAX_WORD_TO_DIVIDE and all(abs(cut - middle) > (end - start) / 3 for cut in edges)
     return [cut for cut in (cuts[1] + cuts[0] if far else cuts[0] + cuts[1]) if start < cut < end]
 
 
 def _pieces(text: str, start: int, end: int, ids: list[int], encode: Encode) -> list[Span]:
     """A word's later pieces are other tokens when they stand alone, so only its beginnings can be compared."""
-    cuts = range(start + 1, end) if len(ids) > 1 and end - start <= _LONGEST_WORD_TO_DIVIDE else range(0)
+    cuts = range(start + 1, end) if len(ids) > 1 and end - start <= _MAX_WORD_TO_DIVIDE else range(0)
     beginnings = encode([text[start:cut] for cut in cuts])
     end_after = {len(found): cut for cut, found in zip(cuts, beginnings, strict=True) if found == ids[: len(found)]}
     end_after[len(ids)] = end

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from textcnn_model.training.loss import negative_log_likelihood
 
-_LEAST_POSITIVES = 10
-_LOWEST_THRESHOLD = 0.05
+_MIN_POSITIVES = 10
+_MIN_THRESHOLD = 0.05
 
 
 def calibrate(head: nn.Linear, logits: Tensor, targets: Tensor, shares: Tensor, multi_label: bool) -> float:
@@ -54,10 +54,10 @@ def label_thresholds(probabilities: NDArray[np.float32], actual: NDArray[np.bool
         return (0.5,) * int(actual.shape[1])
     overall = _best_f1(probabilities.ravel(), actual.ravel())
     peaks = [
-        _best_f1(scores, truth) if truth.sum() >= _LEAST_POSITIVES else overall
+        _best_f1(scores, truth) if truth.sum() >= _MIN_POSITIVES else overall
         for scores, truth in zip(probabilities.T, actual.T, strict=True)
     ]
-    return tuple(round(max(peak / 2, _LOWEST_THRESHOLD), 4) for peak in peaks)
+    return tuple(round(max(peak / 2, _MIN_THRESHOLD), 4) for peak in peaks)
 
 
 def _best_f1(scores: NDArray[np.float32], truth: NDArray[np.bool_]) -> float:

@@ -38,30 +38,30 @@ def fit(
     optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
     row_optimizer = _RowOptimizer(table[:, frozen_columns:])
     lengths = batching.lengths(token_ids)
-    nudge = schedule.nudge * float(table.std()) * table.shape[1] ** 0.5
+    epsilon = schedule.adversarial_epsilon * float(table.std()) * table.shape[1] ** 0.5
 
-    def learn(vectors: Tensor, slots: Tensor, rows: list[int]) -> None:
-        torch.autograd.backward(loss(forward(vectors, slots, [lengths[row] for row in rows]), rows))
+    def learn(vectors: Tensor, inverse: Tensor, rows: list[int]) -> None:
+        torch.autograd.backward(loss(forward(vectors, inverse, [lengths[row] for row in rows]), rows))
 
     network.train()
     batches = tqdm(schedule.batches(), "Training", schedule.steps, unit="batch", leave=False, disable=None)
     for step, batch in enumerate(batches):
-        tokens, slots = _noisy_batch(batching.pad([token_ids[index] for index in batch]), schedule, table.device)
+        tokens, inverse = _noisy_batch(batching.pad([token_ids[index] for index in batch]), schedule, table.device)
         vectors = table[tokens].requires_grad_()
         kept = (torch.rand_like(vectors) >= schedule.embedding_dropout) / (1 - schedule.embedding_dropout)
         kept[0] = 0  # The pad's row never moves.
-        learn(vectors * kept, slots, batch)
+        learn(vectors * kept, inverse, batch)
         assert vectors.grad is not None
-        # Learn the batch again, with its vectors nudged the way that hurts most (Miyato et al., 2017).
-        # Texts share the nudge to a token, so a batch with few distinct tokens gets less of it.
-        length = nudge * min(len(batch), len(tokens) / 3) ** 0.5
-        learn((vectors + vectors.grad * (length / (vectors.grad.norm() + 1e-12))) * kept, slots, batch)
+        # Adversarial training (Miyato et al., 2017): learn the batch again, with its vectors moved up the gradient.
+        # Texts share the step on a token, so a batch with few distinct tokens gets a shorter one.
+        length = epsilon * min(len(batch), len(tokens) / 3) ** 0.5
+        learn((vectors + vectors.grad * (length / (vectors.grad.norm() + 1e-12))) * kept, inverse, batch)
 
-        pace = schedule.pace(step)
-        optimizer.param_groups[0]["lr"] = pace * _LEARNING_RATE
+        lr_factor = schedule.lr_factor(step)
+        optimizer.param_groups[0]["lr"] = lr_factor * _LEARNING_RATE
         optimizer.step()
         optimizer.zero_grad()
-        row_optimizer.step(tokens, vectors.grad[:, frozen_columns:], pace * schedule.embedding_learning_rate)
+        row_optimizer.step(tokens, vectors.grad[:, frozen_columns:], lr_factor * schedule.embedding_learning_rate)
     network.eval()
 
 
@@ -99,5 +99,5 @@ def _noisy_batch(padded: TokenIds, schedule: Schedule, device: torch.device) -> 
     padded[torch.rand(padded.shape).numpy() < schedule.token_dropout] = PAD_ID
     present = np.unique(padded)
     padded[np.isin(padded, present[torch.rand(len(present)).numpy() < schedule.vocabulary_dropout])] = PAD_ID
-    tokens, slots = np.unique(np.append(padded, PAD_ID), return_inverse=True)
-    return torch.from_numpy(tokens).to(device), torch.from_numpy(slots[:-1].reshape(padded.shape)).to(device)
+    tokens, inverse = np.unique(np.append(padded, PAD_ID), return_inverse=True)
+    return torch.from_numpy(tokens).to(device), torch.from_numpy(inverse[:-1].reshape(padded.shape)).to(device)

@@ -12,9 +12,9 @@ _ORDINARY_ROWS = 10_000
 _ORDINARY_TOKENS = 30
 _TOKENS_PER_BATCH = 10_000
 _USUAL_EPOCHS = 14
-_LEAST_EPOCHS = 3
-_LEAST_STEPS = 600
-_MOST_EPOCHS = 200
+_MIN_EPOCHS = 3
+_MIN_STEPS = 600
+_MAX_EPOCHS = 200
 _WARM_UP_SHARE = 0.1
 _BATCHES_SORTED_TOGETHER = 8
 
@@ -27,14 +27,14 @@ class Schedule:
     token_dropout: float  # Hides a token in one place.
     vocabulary_dropout: float  # Hides a token throughout a batch, repeats and all.
     embedding_dropout: float
-    nudge: float  # The adversarial step for each text, as a share of a token vector's length.
+    adversarial_epsilon: float  # The adversarial step for each text, as a share of a token vector's length.
     embedding_learning_rate: float
 
     @property
     def steps(self) -> int:
         return self.epochs * math.ceil(len(self.lengths) / self.batch_size)
 
-    def pace(self, step: int) -> float:
+    def lr_factor(self, step: int) -> float:
         """The share of the full learning rate: up in a line, then down in a line."""
         rising = (step + 1) / (_WARM_UP_SHARE * self.steps)
         falling = (self.steps - step) / ((1 - _WARM_UP_SHARE) * self.steps)
@@ -53,19 +53,19 @@ class Schedule:
 def plan_schedule(lengths: Sequence[int], epochs: int | None, pretrained: bool = True) -> Schedule:
     rows, mean_length = len(lengths), max(float(np.mean(lengths)), 1)
     # More rows need fewer passes and less noise against overfitting, and can take larger steps.
-    plenty = max(rows / _ORDINARY_ROWS, 1)
-    calm, noise = min(plenty**0.3, 3), max(plenty**-0.7, 0.4)
-    # A long text has many clues. Hiding whole tokens, in place of other noise, teaches more than the loudest few.
-    wordiness = float(np.clip(mean_length / _ORDINARY_TOKENS, 1, 30))
-    batch_size = int(np.clip(min(64 * plenty**0.5, _TOKENS_PER_BATCH / mean_length), 16, 256))
-    for_enough_steps = min(_LEAST_STEPS / math.ceil(rows / batch_size), _MOST_EPOCHS)
+    size_factor = max(rows / _ORDINARY_ROWS, 1)
+    step_factor, noise_factor = min(size_factor**0.3, 3), max(size_factor**-0.7, 0.4)
+    # A long text has many clues. Hiding whole tokens makes the network learn more than the strongest few of them.
+    length_factor = float(np.clip(mean_length / _ORDINARY_TOKENS, 1, 30))
+    batch_size = int(np.clip(min(64 * size_factor**0.5, _TOKENS_PER_BATCH / mean_length), 16, 256))
+    for_enough_steps = min(_MIN_STEPS / math.ceil(rows / batch_size), _MAX_EPOCHS)
     return Schedule(
         lengths=np.array(lengths),
         batch_size=batch_size,
-        epochs=epochs or math.ceil(max(_USUAL_EPOCHS / plenty**0.5, for_enough_steps, _LEAST_EPOCHS)),
-        token_dropout=0.05 * wordiness**0.25 * noise,
-        vocabulary_dropout=0.05 * wordiness**0.57 * noise,
-        embedding_dropout=0.3 / wordiness**0.27 * noise,
-        nudge=0.2 / wordiness**0.2 / calm,
-        embedding_learning_rate=(8e-4 if pretrained else 4e-3) * calm,
+        epochs=epochs or math.ceil(max(_USUAL_EPOCHS / size_factor**0.5, for_enough_steps, _MIN_EPOCHS)),
+        token_dropout=0.05 * length_factor**0.25 * noise_factor,
+        vocabulary_dropout=0.05 * length_factor**0.57 * noise_factor,
+        embedding_dropout=0.3 / length_factor**0.27 * noise_factor,
+        adversarial_epsilon=0.2 / length_factor**0.2 / step_factor,
+        embedding_learning_rate=(8e-4 if pretrained else 4e-3) * step_factor,
     )

@@ -113,7 +113,7 @@ def import_(
     click.echo(f"Next: textcnn serve {shlex.quote(str(out))}")
 
 
-def _settings(preset: str | None, given: dict[str, Any]) -> rules.Settings:
+def _settings(preset: str | None, given: dict[str, Any]) -> rules.ImportOptions:
     for role in ("pad", "unk"):
         if f"{role}_id" in given:
             if f"{role}_token" in given:
@@ -121,4 +121,4 @@ def _settings(preset: str | None, given: dict[str, Any]) -> rules.Settings:
             given[f"{role}_token"] = given.pop(f"{role}_id")
     if given.get("length"):  # A preset's own limit would cut texts short of it.
         given.setdefault("max_tokens", None)
-    return replace(rules.PRESETS[preset] if preset else rules.Settings(), **given)
+    return replace(rules.PRESETS[preset] if preset else rules.ImportOptions(), **given)

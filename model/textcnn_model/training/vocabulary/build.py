@@ -16,7 +16,7 @@ from textcnn_model.training.vocabulary.vectors import Vectors
 
 _PRETRAINED_DEVIATION = 0.3
 _RANDOM_DEVIATION = 0.1
-_LEAST_UNSPACED_SHARE = 0.3
+_MIN_UNSPACED_SHARE = 0.3
 
 
 class Vocabulary(NamedTuple):
@@ -32,7 +32,7 @@ def build_vocabulary(texts: Sequence[str], recipe: Recipe) -> Vocabulary:
     one_hot = recipe.design.embedding == "one-hot"
     vectors = load_vectors("random" if one_hot or recipe.variant == "rand" else recipe.embeddings, words)
     unspaced_share = sum(count for word, count in words.items() if is_unspaced(word[0])) / max(words.total(), 1)
-    unspaced = recipe.tokenizer == "subword" and vectors is not None and unspaced_share >= _LEAST_UNSPACED_SHARE
+    unspaced = recipe.tokenizer == "subword" and vectors is not None and unspaced_share >= _MIN_UNSPACED_SHARE
     scheme = Scheme(recipe.tokenizer, unspaced)
     tokens = [PAD, UNKNOWN, *select_tokens(scheme, texts, counts, vectors.rows if vectors else [])]
     tokens = tokens[: recipe.vocabulary_size]

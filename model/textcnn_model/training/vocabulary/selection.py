@@ -39,7 +39,7 @@ def select_tokens(scheme: Scheme, texts: Sequence[str], counts: WordCounts, pret
     used = Counter(token for text in texts for token in tokenizer.tokenize(text))
     del used[UNKNOWN]
     has_pieces = scheme.unspaced or any(token.startswith(CONTINUES) for token in offered)
-    # A pretrained stem and ending say more about a word than a few examples can. Three pieces no longer do.
+    # Two pretrained pieces describe a word better than a new token would. A word of three or more gets its own.
     gaps = [word for word in recurring if len(tokenizer.tokenize(word)) > (2 if has_pieces else 1)]
     affixes = [] if has_pieces else _common_affixes(counts)
     grown = Counter({word: words[word] for word in gaps})

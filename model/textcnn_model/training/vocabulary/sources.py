@@ -12,7 +12,7 @@ ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # The English model has a whole token for nine in ten words of English prose, and far fewer of other languages.
-_LEAST_ENGLISH_SHARE = 0.72
+_MIN_ENGLISH_SHARE = 0.72
 _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".gz")
 
 
@@ -21,7 +21,7 @@ def load_vectors(source: str, words: Counter[str]) -> Vectors | None:
     if source == "random":
         return None
     if source == "auto":
-        return model_vectors(ENGLISH if english_share(words) >= _LEAST_ENGLISH_SHARE else MULTILINGUAL)
+        return model_vectors(ENGLISH if english_share(words) >= _MIN_ENGLISH_SHARE else MULTILINGUAL)
     if Path(source).is_file():
         return file_vectors(Path(source), words)
     if not Path(source).exists() and source.endswith(_FILE_SUFFIXES):

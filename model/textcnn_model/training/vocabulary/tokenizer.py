@@ -90,7 +90,7 @@ class WordCounts(NamedTuple):
 
 
 def count_words(texts: Sequence[str]) -> WordCounts:
-    """Words as a tokenizer sees them. It will not show them, so it spells them out, and we join them up."""
+    """The library does not expose its word splitting, so a tokenizer of single letters finds where words begin."""
     chunks = Counter(chunk for text in texts for chunk in text.split())
     alphabet = sorted({"'", '"'}.union(*map(fold, chunks)) - {" "})
     scheme = Scheme()

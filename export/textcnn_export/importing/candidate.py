@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_export.importing.files import Reference, Vocabulary
-from textcnn_export.importing.settings import NO_TOKEN, Settings
-from textcnn_export.importing.source import Source
+from textcnn_export.importing.settings import NO_TOKEN, ImportOptions
+from textcnn_export.importing.source import ForeignModel
 from textcnn_export.importing.tokenizing import SPLITTERS, Tokenizing, build_tokenizing
 from textcnn_model.batching import Batching
 from textcnn_model.config import TextRules
@@ -17,16 +17,18 @@ from textcnn_model.encoder import Encoder
 from textcnn_model.training.recipe import Recipe
 
 
-def tokenizing_with(vocabulary: Vocabulary | None) -> Callable[[Settings], Tokenizing]:
+def tokenizing_with(vocabulary: Vocabulary | None) -> Callable[[ImportOptions], Tokenizing]:
     """Builds each tokenizer once, however many other settings are tried with it."""
     build = cache(lambda settings: build_tokenizing(settings, vocabulary))
     return lambda each: build(
-        Settings(each.tokenizer, each.lowercase, each.strip, pad_token=each.pad_token, unk_token=each.unk_token)
+        ImportOptions(each.tokenizer, each.lowercase, each.strip, pad_token=each.pad_token, unk_token=each.unk_token)
     )
 
 
-class Reading:
-    def __init__(self, source: Source, settings: Settings, tokenize: Callable[[Settings], Tokenizing]) -> None:
+class Candidate:
+    def __init__(
+        self, source: ForeignModel, settings: ImportOptions, tokenize: Callable[[ImportOptions], Tokenizing]
+    ) -> None:
         self.source, self.settings, self._tokenize = source, settings, tokenize
         self.tokenizing = tokenize(settings)
         self.network = source.network(settings, self.tokenizing)
@@ -41,8 +43,8 @@ class Reading:
         )
         self.encoder = Encoder(self.tokenizing.compiled, self.rules)
 
-    def changed(self, **changes: object) -> "Reading":
-        return Reading(self.source, replace(self.settings, **changes), self._tokenize)  # type: ignore[arg-type]
+    def changed(self, **changes: object) -> "Candidate":
+        return Candidate(self.source, replace(self.settings, **changes), self._tokenize)  # type: ignore[arg-type]
 
     def differences(self, references: Sequence[Reference]) -> NDArray[np.float64]:
         """The largest difference in a probability, for each reference."""

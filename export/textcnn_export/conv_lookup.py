@@ -1,8 +1,15 @@
-"""Fetch each token's rows in one piece, in an order that leaves each window's rows ready to be added up.
+"""A convolution as table lookups, laid out so that each token's rows are fetched in one piece.
 
-A token has k rows, one for each window that it is in, last offset first. Take a text as a ring of n tokens, where n is
-one short of a multiple of k, and fetch every kth token, round and round. Cut the k * n rows into k laps of n. Token t's
-row j then lies at place t + j of some lap, so the laps add up to the score of the window that ends at each place.
+With a kernel of k, a token is in k windows, so the table has k rows for it: last offset first. A text is padded to n
+tokens, one short of a multiple of k, and treated as a ring. Every kth token is fetched, going round until all are.
+The k * n rows are then cut into k blocks of n, which add up to the score of the window that ends at each place.
+
+For k = 2 and the text `a b c`, tokens are fetched in the order a, c, b. Writing a0 for a's row at offset 0:
+
+    fetched    a1 a0 c1 c0 b1 b0
+    block 1    a1       a0       c1
+    block 2    c0       b1       b0
+    sum        c0 + a1  a0 + b1  b0 + c1    the windows (c a), which wraps round, then (a b) and (b c)
 """
 
 from abc import ABC, abstractmethod
@@ -16,16 +23,16 @@ from textcnn_model.architecture.tables import Table
 from textcnn_model.training.network import pad_time
 
 
-class Ring(nn.Module, ABC):
+class ConvLookup(nn.Module, ABC):
     """Token ids [batch, time] to the scores [batch, windows, filters] of the convolutions that share a table."""
 
     def __init__(self, table: Table, filters: int, zero: int, end: int | None) -> None:
         super().__init__()
         self._kernel, self._filters, self._conv = table.kernel_size, filters, table.convs[0]
         self._step = self._kernel * self._conv.dilation
-        # Where only a maximum follows, a gap can make the windows that wrap around harmless, and all can be kept.
+        # If only a maximum follows, a gap of fillers keeps the windows that wrap round from changing it.
         self._gap, self._filler, self._zero = 0, zero, zero
-        if table.edges == "full":  # One window of zeros is as good as many.
+        if table.edges == "full":  # One window of zeros has the same maximum as many.
             self._gap = self._kernel
         elif table.edges == "none" and end is not None:
             self._gap, self._filler = 1, end
@@ -36,7 +43,7 @@ class Ring(nn.Module, ABC):
         """[vocabulary, kernel * filters]"""
 
     @abstractmethod
-    def add_up(self, laps: Tensor) -> Tensor:
+    def add_up(self, blocks: Tensor) -> Tensor:
         """[batch, kernel, values] to floats [batch, 1, values]."""
 
     def rescaling(self) -> list[nn.Module]:
@@ -52,15 +59,15 @@ class Ring(nn.Module, ABC):
             ring = _around(ring, torch.arange(size) * conv.dilation)
         order = _op("Tile", ring, torch.tensor([1, kernel]), shape=(batch, kernel * size))[:, ::kernel]
         rows = _op("Gather", table, order, shape=(batch, size, kernel * filters))
-        laps = _reshaped(rows, (0, kernel, -1), (batch, kernel, size * filters))
-        scores = _reshaped(self.add_up(laps), (0, -1, filters), (batch, size, filters))
+        blocks = _reshaped(rows, (0, kernel, -1), (batch, kernel, size * filters))
+        scores = _reshaped(self.add_up(blocks), (0, -1, filters), (batch, size, filters))
         if self._gap:
             return scores
         ends = torch.arange(conv.window - 1, text.shape[1], conv.stride)
         return _around(scores, ends * ((size + 1) // conv.dilation))  # Around the ring, this divides by the dilation.
 
     def _fillers_after(self, length: int) -> int:
-        """Other sizes would do, but with these a window's sum is rounded alike however far its text is padded."""
+        """With these lengths a window's rows are always added in one order, so padding cannot change its rounding."""
         return self._gap + self._step - 1 - (length + self._gap) % self._step
 
     def _closed(self, text: Tensor) -> Tensor:
