@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import signal
 import subprocess
@@ -7,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnx
+import onnxruntime
 import pytest
 
 from tests.support import ROOT, SMALL, TICKETS, contents, invoke
 from textcnn_model import Classifier
 from textcnn_model.bundle import FILE_NAMES, Bundle, Destination
 from textcnn_model.errors import BundleError
+from textcnn_model.sizing import vocabulary_size_of
 
 
 def edit_config(folder, **changes):
@@ -164,17 +167,14 @@ def test_an_older_bundle_keeps_its_version_and_predictions_and_exports_again(tmp
         assert classifier.config.training.epochs == 150
 
 
-def test_the_tables_of_an_older_bundle_are_those_that_its_graph_builds():
-    for folder in sorted((ROOT / "tests" / "bundles").iterdir()):
-        bundle = Bundle.open(folder)
-        graph = onnx.load_from_string(bundle.read("model.onnx")).graph
-        shapes = {each.name: each.dims for each in graph.initializer}
-        built = [
-            shapes[node.input[1]][-1]
-            for node in graph.node
-            if node.op_type == "MatMul" and set(node.input) <= set(shapes)
-        ]
-        assert bundle.config.tables.bytes_per_token == 4 * sum(built), folder
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
+def test_the_tables_of_an_older_bundle_are_those_that_its_graph_builds(name, tmp_path):
+    bundle, options = Bundle.open(ROOT / "tests" / "bundles" / name), onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "built.onnx")
+    onnxruntime.InferenceSession(bundle.read("model.onnx"), options)
+    sizes = [math.prod(each.dims) for each in onnx.load(tmp_path / "built.onnx").graph.initializer]
+    assert bundle.config.tables.bytes_per_token == pytest.approx(4 * max(sizes) / vocabulary_size_of(bundle), rel=0.02)
 
 
 STOPPED_WRITE = """

@@ -1,7 +1,8 @@
 """A training batch's way through a network.
 
 A batch arrives as its distinct tokens' `vectors` [tokens, embed], the pad's zeros first, and as `inverse`
-indices [batch, time] into them, as `unique` returns. `lengths` says how much of each row is that text with its own padding.
+indices [batch, time] into them, as `unique` returns. `lengths` says how much of each row is that text
+with its own padding.
 """
 
 from itertools import groupby
