@@ -7,6 +7,9 @@ from textcnn_model.errors import InvalidInputError, listing
 
 Text = str | Mapping[str, str | None]
 
+MAX_NAME_LENGTH = 1000  # The search for a header also meets whole texts, which would be slow to normalize.
+_SEPARATORS = re.compile(r"[\s_-]")
+
 
 def join_fields(values: Iterable[str]) -> str:
     """The one text that a model reads, in training and ever after."""
@@ -15,7 +18,7 @@ def join_fields(values: Iterable[str]) -> str:
 
 def name_key(name: str) -> str:
     """Names of columns and fields are the same if they differ only in case, spaces, dashes and underscores."""
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return name if len(name) > MAX_NAME_LENGTH else _SEPARATORS.sub("", name).casefold()
 
 
 def joined_texts(texts: Iterable[Text], fields: Sequence[str]) -> list[str]:

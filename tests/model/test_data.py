@@ -7,7 +7,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from textcnn_model.data.formats import open_table
+from textcnn_model.data.formats import Part, open_table
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import DataError
@@ -127,9 +127,9 @@ def test_a_first_label_that_looks_like_a_column_name_is_data(read):
 
 
 def test_columns_are_given_by_name_in_any_case_or_by_position(read):
-    assert read("a.csv", "Satz,Art\n" + BODY, text_columns=("satz",), label_column="ART") == CLEAN
-    assert read("a.csv", "Satz,Art\n" + BODY, text_columns=("1",), label_column="2", header=True) == CLEAN
-    assert read("a.csv", "1,x,a\n2,y,a\n", text_columns=("2",), label_column="3") == [("x", "a"), ("y", "a")]
+    assert read("a.csv", "Satz,Art\n" + BODY, text_columns=("satz",), label_columns=("ART",)) == CLEAN
+    assert read("a.csv", "Satz,Art\n" + BODY, text_columns=("1",), label_columns=("2",), header=True) == CLEAN
+    assert read("a.csv", "1,x,a\n2,y,a\n", text_columns=("2",), label_columns=("3",)) == [("x", "a"), ("y", "a")]
 
 
 def test_json_labels_of_any_type_become_strings(read):
@@ -144,8 +144,8 @@ def test_a_sheet_is_chosen_by_name(read):
 def test_plain_lines_are_texts_whatever_they_hold(tmp_path):
     lines = ['one, "two', "", "three; four"]
     (tmp_path / "a.txt").write_text("\n".join(lines))
-    with open_table(tmp_path / "a.txt", ReadOptions()) as table:
-        assert (table.columns, [text for row in table.rows for text in row.cells]) == (["text"], lines)
+    table = open_table(Part(tmp_path / "a.txt", tmp_path), ReadOptions())
+    assert (table.columns, [text for chunk in table.chunks() for text in chunk.values("text")]) == (["text"], lines)
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_a_first_text_that_looks_like_a_column_name_is_data(read):
 
 
 def test_the_numbers_that_pandas_gives_columns_are_a_header(read):
-    assert read("a.csv", "0,1\nx,1\ny,0\n", text_columns=("0",), label_column="1") == [("x", "1"), ("y", "0")]
+    assert read("a.csv", "0,1\nx,1\ny,0\n", text_columns=("0",), label_columns=("1",)) == [("x", "1"), ("y", "0")]
 
 
 def test_an_empty_list_is_an_answer_only_for_a_multi_label_model(tmp_path):
@@ -246,8 +246,8 @@ def test_rows_without_a_label_are_reported_by_line(read, caplog):
         ("a.csv", "text,label\n,a\n,b\n", {}, "no row has a text"),
         ("a.csv", "Satz,Art\n" + BODY, {}, "'Satz', 'Art'.*--text-column"),
         ("a.csv", "subject,body,label\na,b,c\n", {}, "'subject', 'body', 'label'.*--text-column"),
-        ("a.csv", CSV, {"label_column": "team"}, "no column 'team'"),
-        ("a.csv", "Satz,Art\n" + BODY, {"text_columns": ("1",), "label_column": "2"}, "line 1.*--no-header"),
+        ("a.csv", CSV, {"label_columns": ("team",)}, "no column 'team'"),
+        ("a.csv", "Satz,Art\n" + BODY, {"text_columns": ("1",), "label_columns": ("2",)}, "line 1.*--no-header"),
         ("a.csv", CSV + "one, two,NA\n", {}, "line 6 has 3 cells"),
         ("a.csv", CSV + '"never closed,NA\nnext,NA\n', {}, "line 6 has a quote mark"),
         ("a.csv", CSV, {"encoding": "nope"}, "not an encoding"),

@@ -13,7 +13,7 @@ from textcnn_model.errors import DataError, InvalidInputError
 from textcnn_service import Client, RefusedError
 from textcnn_service.server.schemas import MAX_TEXTS
 
-AS_TRAINED = ReadOptions(text_columns=("subject", "body"), label_column="team")
+AS_TRAINED = ReadOptions(text_columns=("subject", "body"), label_columns=("team",))
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +123,7 @@ def test_only_columns_with_names_of_their_own_are_remembered(tmp_path):
     rows = "a,b,x\nc,d,x\n"
     assert read("Satz,text,label\n" + rows) == ((), "b")
     assert read("Satz,text,label\n" + rows, text_columns=("2", "satz")) == (("text", "Satz"), "b\na")
-    assert read(rows, text_columns=("1", "2"), label_column="3") == ((), "a\nb")
+    assert read(rows, text_columns=("1", "2"), label_columns=("3",)) == ((), "a\nb")
     assert read("Satz,text,label\n" + rows, model_fields=("satz",))[1] == "a"
     assert read("id,review,label\n" + rows, model_fields=("satz",))[1] == "b"
     with pytest.raises(DataError, match="twice"):

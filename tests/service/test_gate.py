@@ -9,7 +9,7 @@ from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.split import split
 
-AS_TRAINED = ReadOptions(text_columns=("subject", "body"), label_column="team")
+AS_TRAINED = ReadOptions(text_columns=("subject", "body"), label_columns=("team",))
 
 
 def trained(folder, content, *options):

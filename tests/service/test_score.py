@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.model.test_formats import arrow, inline, sheet_of, zipped
 from tests.support import TEXTCNN, TICKETS, invoke, textcnn
 
 OURS = ["predicted_label", "predicted_score", "abstained", "model_version", "prediction_error"]
@@ -160,10 +161,18 @@ def test_parquet_keeps_its_types(score, tmp_path):
         ("in.csv", "id,text,channel,field\n1,a,email,topic\n2,b,chat,x\n   \n", ["a", "b"]),
         ("in.csv", ",text\n0,a\n1,b\n", ["a", "b"]),
         ("in.csv", "text\n" + "a\n" * 300 + 'b\tc\n""\n', [*"a" * 300, "b\tc", ""]),
+        ("in.csv", "text\n" + "a\n" * 1000 + "text\n", [*"a" * 1000, "text"]),
         ("in.txt", "Email, phone or post\nlate, again\nrefund\n", ["Email, phone or post", "late, again", "refund"]),
         ("in.jsonl", '{"text": null, "items": [{"text": "a"}, {"text": "b"}]}', [None]),
     ],
-    ids=["cells like names", "pandas index", "one column", "lines with commas", "one nested row"],
+    ids=[
+        "cells like names",
+        "pandas index",
+        "one column",
+        "a text like the name",
+        "lines with commas",
+        "one nested row",
+    ],
 )
 def test_a_file_with_no_labels_keeps_its_rows(score, name, content, texts):
     assert [row["text"] for row in score({name: content})] == texts
@@ -222,8 +231,16 @@ def test_a_file_with_no_rows_gives_one_with_none(score, out, content):
 
 @pytest.mark.parametrize(
     "piped",
-    [b"id,text\n1,refund\n", b'{"text": "refund"}\n', b"refund", gzip.compress(b'[ {"text": "refund"} ]')],
-    ids=range(4),
+    [
+        b"id,text\n1,refund\n",
+        b'{"text": "refund"}\n',
+        b"refund",
+        gzip.compress(b'[ {"text": "refund"} ]'),
+        arrow({"text": ["refund"]}, pa.ipc.new_stream),
+        zipped({"a.csv": "text\nrefund"}),
+        sheet_of([(inline("refund"), "")]),
+    ],
+    ids=range(7),
 )
 def test_standard_input(bundle, tmp_path, piped):
     result = textcnn("score", "-", "--model", bundle, "--out", tmp_path / "out.csv", input=piped)
@@ -248,7 +265,63 @@ def test_formulas_stay_text_and_numbers_stay_numbers(score):
     lines = "\n".join(json.dumps({"text": cell, "=name": cell}) for cell in risky + safe)
     scored = score({"in.jsonl": lines}, "out.csv")
     assert [row["'=name"] for row in scored] == [f"'{cell}" for cell in risky] + safe
-    assert [row["text"] for row in score({"in.jsonl": None})] == risky + safe
+    assert "13 cells got a ' in front" in score.result.stdout
+    for out, *options in (["out.jsonl"], ["raw.csv", "--no-escape-formulas"]):
+        assert [row["=name"] for row in score({"in.jsonl": None}, out, *options)] == risky + safe
+        assert "cells got" not in score.result.stdout
+
+
+PHONES = "text,@phone\n- refund,+44 20 7946 0958\n"
+
+
+@pytest.mark.parametrize("link", [None, "symlink_to", "hardlink_to"])
+@pytest.mark.parametrize(("source", "out"), [("in.csv", "link.csv"), ("link.csv", "in.csv")])
+def test_the_only_copy_of_an_input_keeps_its_cells(score, tmp_path, link, source, out):
+    (tmp_path / "in.csv").write_text(PHONES)
+    if link:
+        getattr(tmp_path / "link.csv", link)(tmp_path / "in.csv")
+    files = {source if link else "in.csv": None, "other.csv": "text\n=1+1\n"}
+    own, other = theirs(score(files, out if link else "in.csv", "--overwrite"))
+    assert (own, other["text"]) == ({"text": "- refund", "@phone": "+44 20 7946 0958"}, "'=1+1")
+
+
+def test_an_input_that_is_piped_over_itself_keeps_its_cells(bundle, tmp_path):
+    (out := tmp_path / "in.csv").write_text(PHONES)
+    textcnn("score", "-", "--model", bundle, "--out", out, "--overwrite", input=out.read_bytes(), check=True)
+    assert theirs(rows_of(out)) == [{"text": "- refund", "@phone": "+44 20 7946 0958"}]
+
+
+def test_a_private_output_is_private_while_it_is_written(score, tmp_path):
+    (tmp_path / "out.csv").touch(0o600)
+    assert "quote mark" in score(
+        {"in.csv": "id,text\n" + "1,a\n" * 9000 + '2,"open'}, "out.csv", "--overwrite", "--jobs=1"
+    )
+    assert (tmp_path / ".out.csv.partial").stat().st_mode & 0o077 == 0
+
+
+def test_a_workbooks_escapes_errors_and_formulas(score):
+    texts = [inline("a_x000D_b"), '<c t="e"><v>#NAME?</v></c>', "<c><f>A2</f></c>"]
+    scored = score({"in.xlsx": sheet_of([(text, '<c t="e"><v>#N/A</v></c>') for text in texts])}, "out.parquet")
+    assert theirs(scored) == [{"Text": text, "Label": "#N/A"} for text in ("a\rb", "#NAME?", "=A2")]
+    assert [str(row["prediction_error"])[:21] for row in scored] == [
+        "None",
+        "the row has no text",
+        "the row has a formula",
+    ]
+
+
+def test_rows_that_stray_quote_marks_joined_are_reported(score, caplog):
+    score({"in.csv": 'id,text\n1,"Hi,\nall"\n2,"opens\n3,between\n4,closes"\n'})
+    assert "The text on line 4 seems to hold other rows" in caplog.text
+
+
+@pytest.mark.parametrize("out", ["out.jsonl", "out.csv", "out.parquet"])
+def test_deep_json_is_kept_or_marked(score, out):
+    nested = {depth: '{"a":[' * (depth // 2) + "]}" * (depth // 2) for depth in (200, 900, 100_000)}
+    lines = "\n".join(f'{{"text": "refund", "deep": {each}}}' for each in nested.values())
+    first, *deeper = score({"in.jsonl": lines}, out, "--jobs=2")
+    assert (first["predicted_label"], first["deep"] in (nested[200], json.loads(nested[200]))) == ("billing", True)
+    assert [row["prediction_error"][:6] for row in deeper] == ["line 2", "line 3"]
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])

@@ -1,1 +1,1 @@
-"""Read users' files: any format to a `Table`, then a table to labelled `Examples`."""
+"""Read users' files. Every format becomes a `Table`, which `score` copies and `read_labelled` makes into examples."""

@@ -15,6 +15,7 @@ class Role:
     name: str
     own_names: frozenset[str]
     usual_names: frozenset[str]
+    advice: str = ""
 
     def matches(self, columns: Sequence[str], wanted: str | None) -> list[int]:
         """The columns whose names fit the role."""
@@ -40,15 +41,23 @@ class Role:
         problem = f"cannot tell which column holds the {self.name}s"
         if wanted is not None and not found:
             problem = f"there is no column {wanted!r}"
-        raise DataError(
-            f"{problem}; the columns are {listing(columns, 30)}; "
-            f"give a name, or a position from 1, with --{self.name}-column"
-        )
+        advice = f"give a name, or a position from 1, with --{self.name}-column{self.advice}"
+        if columns and columns[0].startswith("'"):
+            advice = f"if ' quotes the cells, give --quote-char \"'\"; or else {advice}"
+        raise DataError(f"{problem}; the columns are {listing(columns, 30)}; {advice}")
 
 
 def text_matches(columns: Sequence[str], options: ReadOptions) -> list[int]:
     """The columns whose names would do for a text, or for a field of one."""
     return [index for wanted in _wanted(columns, options) for index in TEXT.matches(columns, wanted)]
+
+
+def label_matches(columns: Sequence[str], options: ReadOptions) -> list[int]:
+    return [index for wanted in options.label_columns or [None] for index in LABEL.matches(columns, wanted)]
+
+
+def find_label_columns(columns: Sequence[str], options: ReadOptions) -> list[int]:
+    return list(dict.fromkeys(LABEL.find(columns, wanted) for wanted in options.label_columns or [None]))
 
 
 def find_text_columns(columns: Sequence[str], options: ReadOptions) -> list[int]:
@@ -75,8 +84,8 @@ def _wanted(columns: Sequence[str], options: ReadOptions) -> Sequence[str | None
     return [None] if keys.isdisjoint(map(name_key, fields)) and whole_text else fields
 
 
-def _role(name: str, usual_names: str) -> Role:
-    return Role(name, frozenset({name, f"{name}s"}), frozenset(usual_names.split()))
+def _role(name: str, usual_names: str, advice: str = "") -> Role:
+    return Role(name, frozenset({name, f"{name}s"}), frozenset(usual_names.split()), advice)
 
 
 TEXT = _role(
@@ -87,5 +96,6 @@ TEXT = _role(
 LABEL = _role(
     "label",
     "class classes category categories intent target sentiment polarity topic topics tag tags emotion "
-    "emotions labeltext labelname classname",
+    "emotions labeltext labelname classname cats",
+    ", and repeat it if there is a 0/1 column for each label",
 )

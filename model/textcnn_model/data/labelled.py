@@ -1,18 +1,23 @@
 """Labelled texts from a file."""
 
-import unicodedata
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from textcnn_model.data.columns import LABEL, find_text_columns
+from textcnn_model.data.cells import as_string, text_of
+from textcnn_model.data.columns import find_label_columns, find_text_columns
 from textcnn_model.data.example import Example, is_multi_label
-from textcnn_model.data.formats import open_table
+from textcnn_model.data.formats import Part, find_parts, naming_the_file, open_table
+from textcnn_model.data.labels import Cell, as_cell, for_each_row, read_labels, with_class_names
 from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.data.table import Place, Row, as_string, describe
+from textcnn_model.data.splits import refuse_split_parts
+from textcnn_model.data.table import Place, Table, describe
 from textcnn_model.data.warnings import log_warnings
 from textcnn_model.errors import DataError, listing
-from textcnn_model.fields import join_fields, name_key
+from textcnn_model.fields import name_key
+
+logger = logging.getLogger(__name__)
 
 
 class Labelled(NamedTuple):
@@ -21,74 +26,100 @@ class Labelled(NamedTuple):
     file_name: str | None = None
 
 
-def read_labelled(path: Path, options: ReadOptions, multi_label: bool = False) -> Labelled:
+class _Columns(NamedTuple):
+    places: list[Place]
+    texts: list[str]
+    labels: list[Cell]
+    text_names: list[str]
+    label_names: list[str]
+
+
+def read_labelled(
+    path: Path, options: ReadOptions, multi_label: bool = False, model_labels: Collection[str] = ()
+) -> Labelled:
     """Every row that has a label. The others are reported, as is anything else that looks like a slip.
 
     An empty list of labels is an answer too, if some row has several or the file is for a `multi_label` model.
+    Where a label has several spellings, such as `1` and `1.0`, the one in `model_labels` is used.
     """
-    examples: list[Example] = []
-    unlabelled: list[Place] = []
-    with open_table(path, options) as table:
-        text_columns = find_text_columns(table.columns, options)
-        names = [table.columns[column] for column in text_columns]
-        label_column = LABEL.find(table.columns, options.label_column)
-        if label_column in text_columns:
-            raise DataError(f"column {table.columns[label_column]!r} cannot hold both the texts and the labels")
-        for row in table.rows:
-            labels = _labels(row, row.cells[label_column], options.label_separator)
-            if labels is None:
-                unlabelled.append(row.place)
-            else:
-                examples.append(Example(_text(row, text_columns), labels, row.place))
+    with naming_the_file(path):
+        parts = find_parts(path)
+        refuse_split_parts(path, [part.name for part in parts])
+    if len(parts) > 1:
+        logger.info("%s: its %d files are read as one table", path, len(parts))
+    first, *others = (_read_part(part, options, model_labels, len(parts) > 1) for part in parts)
+    places, texts, cells, text_names, label_names = first
+    for other in others:
+        places += other.places
+        texts += other.texts
+        cells += other.labels
+    with naming_the_file(path):
+        rows = list(zip(texts, read_labels(cells, places, options.label_separator, model_labels), places, strict=True))
+        examples = [Example(text, labels, place) for text, labels, place in rows if labels is not None]
         if not any(example.labels for example in examples):
-            raise DataError(f"no row has a label in column {table.columns[label_column]!r}")
+            raise DataError(f"no row has a label in column {listing(label_names)}")
         if not any(example.text.strip() for example in examples):
-            raise DataError(f"no row has a text in column {listing(names)}")
+            raise DataError(f"no row has a text in column {listing(text_names)}")
     if not multi_label and not is_multi_label(examples):
-        unlabelled += [example.place for example in examples if not example.labels]
         examples = [example for example in examples if example.labels]
-    log_warnings(path, examples, unlabelled)
-    return Labelled(examples, _fields(names) if options.text_columns else (), path.absolute().name)
+    kept = {example.place for example in examples}
+    log_warnings(path, examples, [place for text, _, place in rows if place not in kept and text.strip()], model_labels)
+    return Labelled(examples, _fields(text_names) if options.text_columns else (), path.absolute().name)
 
 
 def read_texts(path: Path, options: ReadOptions) -> list[str]:
     """Every text that is not blank, whether or not the file has labels."""
-    with open_table(path, options) as table:
-        columns = find_text_columns(table.columns, options)
-        if not (texts := [text for row in table.rows if (text := _text(row, columns)).strip()]):
-            raise DataError("no row has a text")
+    with naming_the_file(path):
+        parts = find_parts(path)
+    texts: list[str] = []
+    for part in parts:
+        with naming_the_file(part.path):
+            table = open_table(part, options)
+            for places, cells in _cells(table, find_text_columns(table.columns, options)):
+                texts += filter(str.strip, for_each_row(text_of, cells, places))
+    if not texts:
+        raise DataError(f"{path}: no row has a text")
     return texts
+
+
+def _read_part(part: Part, options: ReadOptions, model_labels: Collection[str], one_of_several: bool) -> _Columns:
+    with naming_the_file(part.path):
+        table = open_table(part, options)
+        texts, labels = find_text_columns(table.columns, options), find_label_columns(table.columns, options)
+        text_names, label_names = ([table.columns[index].strip() for index in each] for each in (texts, labels))
+        if both := [table.columns[index] for index in labels if index in texts]:
+            raise DataError(f"column {listing(both)} cannot hold both the texts and the labels")
+
+        def label_cell(row: Sequence[object]) -> Cell:
+            if len(labels) > 1:
+                return {
+                    name: as_string(cell).strip() for name, cell in zip(label_names, row[len(texts) :], strict=True)
+                }
+            cell = as_cell(row[-1])
+            if table.label_separator and isinstance(cell, str) and table.label_separator in cell:
+                return cell.replace(options.label_separator or " ", table.label_separator).split(table.label_separator)
+            return cell
+
+        read = _Columns([], [], [], text_names, label_names)
+        for places, rows in _cells(table, [*texts, *labels]):
+            read.texts.extend(for_each_row(lambda row: text_of(row[: len(texts)]), rows, places))
+            read.labels.extend(for_each_row(label_cell, rows, places))
+            read.places.extend([f"{part.name} {describe([each])}" for each in places] if one_of_several else places)
+    if names := table.class_names(table.keys[labels[0]]):
+        return read._replace(labels=with_class_names(read.labels, names, model_labels))
+    return read
+
+
+def _cells(table: Table, columns: list[int]) -> Iterator[tuple[list[Place], list[tuple[object, ...]]]]:
+    """Each chunk's places, and its rows with only these columns. A broken row is an error."""
+    keys = [table.keys[index] for index in columns]
+    for chunk in table.chunks(keys):
+        for problem in chunk.problems.values():
+            raise DataError(problem.partition(".\n")[0])  # The rest is the row's content.
+        yield list(map(chunk.place, range(len(chunk)))), list(zip(*map(chunk.values, keys), strict=True))
 
 
 def _fields(names: Sequence[str]) -> tuple[str, ...]:
     """None, unless each has a name of its own. A position would pick another column in another file."""
     keys = {name_key(name) for name in names if name_key(name) and not name.isdecimal()}
     return tuple(names) if len(keys) == len(names) else ()
-
-
-def _text(row: Row, columns: Sequence[int]) -> str:
-    values = [_string(row, row.cells[column]) for column in columns]
-    return values[0] if len(values) == 1 else join_fields(values)
-
-
-def _labels(row: Row, cell: object, separator: str | None) -> tuple[str, ...] | None:
-    """None for an empty cell. An empty list is different: someone looked, and no label applied."""
-    if isinstance(cell, list):
-        parts = [_string(row, part) for part in cell]
-    elif text := _string(row, cell).strip():
-        parts = text.split(separator) if separator else [text]
-    else:
-        return None
-    # Labels that look the same are the same: spaces around them, and how an accent is encoded, do not count.
-    return tuple(dict.fromkeys(unicodedata.normalize("NFC", part.strip()) for part in parts if part.strip()))
-
-
-def _string(row: Row, cell: object) -> str:
-    if isinstance(cell, list | dict):
-        raise DataError(f"{describe([row.place])} has a {type(cell).__name__} where a string should be")
-    try:
-        text = as_string(cell)
-        text.encode()
-    except UnicodeError as error:
-        raise DataError(f"{describe([row.place])} has a cell that is not valid Unicode") from error
-    return text

@@ -1,6 +1,8 @@
-"""Files with no telling extension: fastText's format, a tab-separated table, or just one text a line."""
+"""Files with no telling extension: fastText's format, a table, or just one text a line."""
 
+import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from textcnn_model.data.columns import LABEL, TEXT
@@ -8,29 +10,62 @@ from textcnn_model.data.delimited import read_delimited
 from textcnn_model.data.grid import find_header
 from textcnn_model.data.lines import read_lines
 from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.data.table import Row, Table, peek
+from textcnn_model.data.table import Row, RowTable, Table, describe, sample_of
 
-_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+logger = logging.getLogger(__name__)
+
+_FASTTEXT_LABELS = re.compile(r"(?<!\S)__label__(\S+)")
 MIN_FULL_SHARE = 0.7
 
 
 def read_plain(path: Path, options: ReadOptions) -> Table:
-    sample, lines = peek(read_lines(path, options.encoding))
-    filled = [line for line in sample if line.strip()]
-    numbered = enumerate((line.rstrip("\r\n") for line in lines), start=1)
-    if any(_FASTTEXT_LABEL.search(line) for line in filled):
-        rows = (
-            Row(number, [_FASTTEXT_LABEL.sub("", line).strip(), _FASTTEXT_LABEL.findall(line) or None])
-            for number, line in numbered
-            if line.strip()
-        )
-        return Table([TEXT.name, LABEL.name], rows)
+    filled = _filled_sample(path, options)
+    if any(map(_FASTTEXT_LABELS.search, filled)):
+        table = RowTable(path, [TEXT.name, LABEL.name], lambda: _fasttext_rows(path, options))
+        table.label_separator = " "
+        return table
     rows_of_cells = [re.split("[,;|]", line.replace('"', "")) for line in filled]
     header = find_header([Row(0, cells) for cells in rows_of_cells], options)
-    has_tabs = 2 * sum("\t" in line for line in filled) > len(filled)
     if header is not None:  # A text may begin "Email, phone and ...", but then few others have that many cells.
         full = [len(cells) >= len(rows_of_cells[header]) for cells in rows_of_cells[header:]]
         header = header if sum(full) >= MIN_FULL_SHARE * len(full) else None
-    if not filled or header is not None or has_tabs or options.label_column:
+    told = options.label_columns or options.quote_char or options.escape_char
+    if not filled or header is not None or _has_tabs(filled) or told:
         return read_delimited(path, options)
-    return Table([TEXT.name], (Row(number, [line]) for number, line in numbered))
+    return RowTable(path, [TEXT.name], lambda: (Row(at, [line], len(line)) for at, line in _lines(path, options)))
+
+
+def has_labels(path: Path, options: ReadOptions) -> bool:
+    """Whether the lines have fastText's labels, or start or end with a tab-separated cell that has few values."""
+    filled = _filled_sample(path, options)
+    kinds = (len({line.strip().split("\t")[end] for line in filled}) for end in (0, -1))
+    repeats = _has_tabs(filled) and any(2 <= each <= len(filled) / 2 for each in kinds)
+    return repeats or any(map(_FASTTEXT_LABELS.match, filled))
+
+
+def _fasttext_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
+    mended = []
+    for number, line in _lines(path, options):
+        if line.strip():
+            marked = _FASTTEXT_LABELS.findall(line)
+            labels = [label.rstrip(",;|") or label for each in marked for label in each.split("__label__")]
+            if labels != marked:
+                mended.append(number)
+            yield Row(number, [_FASTTEXT_LABELS.sub("", line).strip(), " ".join(labels) or None], len(line))
+    if mended:
+        logger.warning(
+            "Punctuation after a __label__ is read as a separator on %s; put only a space between labels",
+            describe(mended),
+        )
+
+
+def _lines(path: Path, options: ReadOptions) -> Iterator[tuple[int, str]]:
+    return enumerate((line.rstrip("\r\n") for line in read_lines(path, options.encoding)), start=1)
+
+
+def _filled_sample(path: Path, options: ReadOptions) -> list[str]:
+    return sample_of(filter(str.strip, read_lines(path, options.encoding)), len)
+
+
+def _has_tabs(lines: list[str]) -> bool:
+    return 2 * sum("\t" in line for line in lines) > len(lines)

@@ -8,10 +8,11 @@ class ReadOptions:
     """A column is a name in any case, or a position from 1. What is not given is worked out from the file."""
 
     text_columns: tuple[str, ...] = ()
-    label_column: str | None = None
+    label_columns: tuple[str, ...] = ()  # If there are several, each is a label.
     label_separator: str | None = None
     sheet: str | None = None
     header: bool | None = None
     encoding: str = "utf-8"
+    quote_char: str | None = None  # An empty string means that nothing is quoted.
+    escape_char: str | None = None
     model_fields: tuple[str, ...] = ()  # The columns that the model at hand was trained on.
-    verbatim: bool = False  # Keep blank rows and stray spaces, and mark a broken row rather than stop at it.

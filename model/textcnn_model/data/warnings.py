@@ -3,27 +3,30 @@
 import logging
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from textcnn_model.data.example import Example, where
 from textcnn_model.data.table import Place, describe
+from textcnn_model.errors import listing
 
 logger = logging.getLogger(__name__)
 
-MAX_OF_A_KIND = 5
-_CELL_IN_A_TEXT = re.compile(r"(?<=[,;|\t])[^,;|\t\r\n]+|(?<=[\r\n])[^,;|\t\r\n]+(?=[,;|\t])")
+MAX_OF_A_KIND = 10
+_SEPARATORS, _WORD_JOINERS = ("|", ";", "#", ","), ("+", "/", "&", "::", ":", " ")
 
 
-def log_warnings(path: Path, examples: Sequence[Example], unlabelled: Sequence[Place]) -> None:
+def log_warnings(
+    path: Path, examples: Sequence[Example], unlabelled: Sequence[Place], model_labels: Collection[str]
+) -> None:
     labels = [label for label, _ in Counter(label for each in examples for label in each.labels).most_common()]
     notes = [
         *([f"left out for having no label: {describe(unlabelled)}"] if unlabelled else []),
         *_empty_texts(examples),
         *_lookalike_labels(examples, labels),
-        *_joined_labels(examples, set(labels)),
-        *_swallowed_rows(examples, set(labels)),
+        *_joined_labels(examples, labels, set(model_labels)),
+        *_conflicts(examples),
     ]
     for note in notes:
         logger.warning("%s: %s", path, note)
@@ -37,36 +40,46 @@ def _empty_texts(examples: Sequence[Example]) -> Iterator[str]:
 def _lookalike_labels(examples: Sequence[Example], commonest_first: Sequence[str]) -> Iterator[str]:
     firsts: dict[str, str] = {}
     twins = {
-        label: firsts.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        label: firsts.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(".,;|'\"") or label, label)
         for label in commonest_first
     }
     for label in [label for label, twin in twins.items() if label != twin][:MAX_OF_A_KIND]:
-        yield f"{label!r} ({_rows_with(label, examples)}) looks like {twins[label]!r}, but counts as another label"
+        rows = _rows_with({label}, examples)
+        yield f"{listing([label])} ({rows}) looks like {listing([twins[label]])}, but counts as another label"
 
 
-def _joined_labels(examples: Sequence[Example], labels: Collection[str]) -> Iterator[str]:
-    for separator in ",;|":
-        for label in sorted(label for label in labels if separator in label):
-            if all(part.strip() in labels for part in label.split(separator)):
-                yield (
-                    f"{label!r} ({_rows_with(label, examples)}) counts as one label; "
-                    f"if it is several, pass --label-separator '{separator}'"
-                )
-                break
+def _joined_labels(examples: Sequence[Example], labels: Sequence[str], known: set[str]) -> Iterator[str]:
+    """Names often hold a space or a slash, so there it takes every part being a label. Elsewhere one part will do."""
+    present = known.union(labels)
+    for separator in _SEPARATORS + _WORD_JOINERS:
+        enough, joined = any if separator in _SEPARATORS else all, []
+        for label in labels:
+            if separator in label and label not in known:
+                parts = [part.strip() for part in label.split(separator)]
+                is_vector = len(parts) > 2 and re.fullmatch("[01]+", "".join(parts)) and max(map(len, parts)) == 1
+                if all(parts) and (is_vector or enough(part in present for part in parts)):
+                    joined.append(label)
+        if joined:
+            yield (
+                f"{listing(joined, 3)} ({_rows_with(set(joined), examples)}) counts as one label; "
+                f"if it is several, pass --label-separator {separator!r}"
+            )
+            return
 
 
-def _swallowed_rows(examples: Sequence[Example], labels: Collection[str]) -> Iterator[str]:
-    """A stray quote mark in one CSV row and another further down make one valid cell of the rows between."""
-    suspects = [
-        example
-        for example in examples
-        if isinstance(example.place, int)
-        and ("\n" in example.text or "\r" in example.text)
-        and any(cell.strip() in labels for cell in _CELL_IN_A_TEXT.findall(example.text))
-    ]
-    if suspects:
-        yield f"the text on {where(suspects)} seems to hold other rows; look for a stray quote mark there"
+def _conflicts(examples: Sequence[Example]) -> Iterator[str]:
+    hashes = [hash(example.text.strip().casefold()) for example in examples]
+    counts, copies = Counter(hashes), defaultdict(list)
+    for value, example in zip(hashes, examples, strict=True):
+        if counts[value] > 1 and example.text.strip():
+            copies[value].append(example)
+    conflicts = [rows for rows in copies.values() if len({frozenset(each.labels) for each in rows}) > 1]
+    for rows in conflicts[:MAX_OF_A_KIND]:
+        labels = listing(dict.fromkeys(label for each in rows for label in each.labels))
+        yield f"one text has different labels ({labels}) on {where(rows)}"
+    if len(conflicts) > MAX_OF_A_KIND:
+        yield f"so do {len(conflicts) - MAX_OF_A_KIND:,} more texts; if a text has several labels, list them in one row"
 
 
-def _rows_with(label: str, examples: Sequence[Example]) -> str:
-    return where(example for example in examples if label in example.labels)
+def _rows_with(labels: set[str], examples: Sequence[Example]) -> str:
+    return where(example for example in examples if not labels.isdisjoint(example.labels))

@@ -8,16 +8,22 @@ from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from textcnn_model.bundle import ROWS_FILE, Bundle
+from textcnn_model.classifier import Classifier
 from textcnn_model.data.example import Example
 from textcnn_model.data.hashing import on_record
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
+from textcnn_model.data.spelling import spellings
 from textcnn_model.data.table import Place
-from textcnn_model.errors import DataError
-from textcnn_model.evaluation.outcomes import check_labels
+from textcnn_model.errors import DataError, listing
+from textcnn_model.evaluation.outcomes import Outcomes, check_labels
 
 logger = logging.getLogger(__name__)
+
+_READ_BY = ("text_fields", "multi_label", "labels")
 
 
 class FairRows(NamedTuple):
@@ -26,6 +32,14 @@ class FairRows(NamedTuple):
     for_new: list[Example]
     for_old: list[Example]
     left_out: int
+    new_spelling: dict[str, str]  # Of each of the old model's labels, such as `1` for `1.0`.
+
+    def old_outcomes(self, old: Classifier, threshold: float | None) -> Outcomes:
+        """With the labels spelled as the new model spells them, so that the two can be compared."""
+        outcomes, respell = Outcomes.of(old, self.for_old, threshold), self.new_spelling.__getitem__
+        answers = [replace(each, labels=tuple(map(respell, each.labels))) for each in outcomes.answers]
+        config = msgspec.structs.replace(old.config, labels=tuple(dict.fromkeys(map(respell, old.config.labels))))
+        return replace(outcomes, config=config, answers=answers)
 
 
 def rows_for(bundle: Bundle, file: Path, options: ReadOptions, threshold: float | None) -> list[Example]:
@@ -44,7 +58,7 @@ def trained_on(bundle: Bundle, examples: Sequence[Example]) -> set[Place] | None
 
 
 def fair_rows(new: Bundle, old: Bundle, file: Path, options: ReadOptions) -> FairRows:
-    read_alike = (new.config.text_fields, new.config.multi_label) == (old.config.text_fields, old.config.multi_label)
+    read_alike = all(getattr(new.config, name) == getattr(old.config, name) for name in _READ_BY)
     for_new = _read_own_columns(new, file, options)
     for_old = for_new if read_alike else _read_own_columns(old, file, options)
     shared = {example.place for example in for_new} & {example.place for example in for_old}
@@ -58,7 +72,20 @@ def fair_rows(new: Bundle, old: Bundle, file: Path, options: ReadOptions) -> Fai
     for_new, for_old = ([each for each in examples if each.place in fair] for examples in (for_new, for_old))
     for bundle, examples in ((new, for_new), (old, for_old)):
         check_labels(examples, bundle.config.labels, bundle.config.multi_label, model=bundle.name)
-    return FairRows(for_new, for_old, left_out=len(shared) - len(fair))
+    spelling = _new_spelling(new, old, for_new, for_old)
+    if changed := [f"{before} is now {after}" for before, after in spelling.items() if before != after]:
+        logger.warning("Callers will notice that labels are spelled differently: %s", listing(changed))
+    for_old = [own._replace(labels=other.labels) for own, other in zip(for_old, for_new, strict=True)]
+    return FairRows(for_new, for_old, len(shared) - len(fair), spelling)
+
+
+def _new_spelling(new: Bundle, old: Bundle, for_new: list[Example], for_old: list[Example]) -> dict[str, str]:
+    """Two readings of one cell are one label. That also pairs a class's number with its name."""
+    spelling = spellings(old.config.labels, new.config.labels)
+    for before, after in zip(for_old, for_new, strict=True):
+        if len(before.labels) == len(after.labels):
+            spelling.update(zip(before.labels, after.labels, strict=True))
+    return {label: spelling[label] for label in old.config.labels}
 
 
 def _read_own_columns(bundle: Bundle, file: Path, options: ReadOptions) -> list[Example]:
@@ -73,6 +100,7 @@ def _read_own_columns(bundle: Bundle, file: Path, options: ReadOptions) -> list[
 
 
 def _read(bundle: Bundle, file: Path, options: ReadOptions) -> list[Example]:
+    config = bundle.config
     return read_labelled(
-        file, replace(options, model_fields=bundle.config.text_fields), bundle.config.multi_label
+        file, replace(options, model_fields=config.text_fields), config.multi_label, config.labels
     ).examples

@@ -76,7 +76,7 @@ def evaluate(
         old = Bundle.open(against)
         rows = fair_rows(bundle, old, file, read_options)
         outcomes = Outcomes.of(classifier, rows.for_new, threshold)
-        comparison = compare(outcomes, Outcomes.of(Classifier(old, device), rows.for_old, threshold))
+        comparison = compare(outcomes, rows.old_outcomes(Classifier(old, device), threshold))
         failures = reasons_to_fail(bundle.config, old.config, comparison)
         facts = {"passed": not failures, "failures": failures, "rows_left_out": rows.left_out, "against": comparison}
 

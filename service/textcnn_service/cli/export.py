@@ -43,7 +43,7 @@ def export(
     if (precision == "int8") != (data is not None):
         raise click.UsageError("--precision int8 and --data go together: it is checked on those texts")
     if data is None and read_options != ReadOptions():
-        raise click.UsageError("--text-column, --sheet, --header and --encoding describe --data, which is for int8")
+        raise click.UsageError("options such as --text-column and --encoding describe --data, which is for int8")
     if precision == "int8" and graph == "conv":
         raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
     options.require_train_extra()

@@ -60,6 +60,12 @@ device = click.option(
 )
 
 
+def _character(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value and (len(value) > 1 or value.isspace()):
+        raise click.BadParameter(f"give one visible character, not {value!r}")
+    return value
+
+
 def unlabelled_read_options(command: Command) -> Command:
     """The options for reading a data file, handed to the command as one `read_options`."""
 
@@ -72,7 +78,13 @@ def unlabelled_read_options(command: Command) -> Command:
     )
     @click.option("--sheet", help="Only needed if several sheets of a workbook hold data.")
     @click.option("--header/--no-header", default=None, help="Only needed if the first row leaves it unclear.")
-    @click.option("--encoding", default=ReadOptions.encoding, help="Such as cp1252 or utf-16.")
+    @click.option("--encoding", default=ReadOptions.encoding, help="Such as cp1252, gb18030 or utf-16.")
+    @click.option(
+        "--quote-char", metavar="C", callback=_character, help="What quotes a CSV cell, if not \". Give '' for nothing."
+    )
+    @click.option(
+        "--escape-char", metavar="C", callback=_character, help="What a CSV file puts before a quote mark, such as \\."
+    )
     @wraps(command)
     def with_read_options(**values: Any) -> None:
         fields = {name: values.pop(name) for name in ReadOptions.__dataclass_fields__ if name in values}
@@ -83,7 +95,11 @@ def unlabelled_read_options(command: Command) -> Command:
 
 def read_options(command: Command) -> Command:
     column = click.option(
-        "--label-column", metavar="NAME|N", help="Only needed if it has no usual name, such as 'label'."
+        "--label-column",
+        "label_columns",
+        metavar="NAME|N",
+        multiple=True,
+        help="Only needed if it has no usual name, such as 'label'. Repeat it if each label has a 0/1 column.",
     )
     separator = click.option("--label-separator", metavar="TEXT", help="What stands between a row's several labels.")
     return unlabelled_read_options(column(separator(command)))

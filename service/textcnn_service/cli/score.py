@@ -11,12 +11,13 @@ import click
 from textcnn_model.allowance import cpu_allowance
 from textcnn_model.config import Device
 from textcnn_model.data.read_options import ReadOptions
+from textcnn_model.options import Options
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import one_cell
 
 if TYPE_CHECKING:
-    from textcnn_service.scoring.columns import Tally
-    from textcnn_service.scoring.job import Job
+    from textcnn_service.scoring.columns import Stats
+    from textcnn_service.scoring.job import ScoringJob
 
 _LABELS_SHOWN = 20
 MAX_PROCESSES = 8  # About as many as one reader can feed.
@@ -32,7 +33,7 @@ _FOR_A_SERVER = ("retry_for", "mixed_versions")
 @options.unlabelled_read_options
 @click.option(
     "--input-format",
-    type=click.Choice(["csv", "tsv", "jsonl", "json", "txt", "parquet", "xlsx"]),
+    type=click.Choice(["csv", "tsv", "jsonl", "json", "txt", "parquet", "arrow", "xlsx", "zip"]),
     help="Only needed if the start of standard input leaves it unclear.",
 )
 @click.option("--probabilities", is_flag=True, help="Add a column for each label.")
@@ -40,6 +41,11 @@ _FOR_A_SERVER = ("retry_for", "mixed_versions")
 @options.threshold
 @click.option("--prefix", default="", help="Put this before the name of each new column.")
 @click.option("--replace-columns", is_flag=True, help="Drop input columns that have the new ones' names.")
+@click.option(
+    "--escape-formulas/--no-escape-formulas",
+    default=True,
+    help="In CSV, put ' before a cell that a spreadsheet would run. Turn it off if only programs read the file.",
+)
 @click.option(
     "--jobs", type=options.POSITIVE, help="Processes (one a core, up to 8), requests in flight, or Ray actors."
 )
@@ -56,11 +62,13 @@ def score(
     read_options: ReadOptions,
     input_format: str | None,
     top_k: int | None,
+    threshold: float | None,
     jobs: int | None,
     retry_for: float,
+    mixed_versions: bool,
     engine: str,
     device: Device,
-    **wishes: Any,
+    **choices: Any,
 ) -> None:
     """Add predictions to every row of FILES, or of standard input (-).
 
@@ -72,22 +80,22 @@ def score(
     if model and (misplaced := next(filter(options.was_given, _FOR_A_SERVER), None)):
         raise click.UsageError(f"{options.flag_of(misplaced)} needs --url")
 
-    from textcnn_service.scoring.columns import Wishes
-    from textcnn_service.scoring.job import Job
+    from textcnn_service.scoring.columns import OutputOptions
+    from textcnn_service.scoring.job import ScoringJob
 
-    job = Job(
-        files, out, overwrite, read_options, Wishes(top_k=top_k or 0, **wishes), input_format and f".{input_format}"
-    )
+    output_options = OutputOptions(Options(top_k, threshold=threshold), **choices)
+    stream_suffix = input_format and f".{input_format}"
+    job = ScoringJob(files, out, overwrite, read_options, output_options, stream_suffix, mixed_versions)
     if model is None:
-        tally = _on_a_server(job, str(url), retry_for, jobs)
+        stats = _on_a_server(job, str(url), retry_for, jobs)
     elif engine == "ray":
-        tally = _on_ray(job, model, device, jobs)
+        stats = _on_ray(job, model, device, jobs)
     else:
-        tally = _in_process(job, model, device, jobs)
-    _summarize(tally, out, perf_counter() - started, f"{wishes['prefix']}prediction_error")
+        stats = _in_process(job, model, device, jobs)
+    _summarize(stats, out, perf_counter() - started, f"{output_options.prefix}prediction_error")
 
 
-def _in_process(job: "Job", model: Path, device: Device, jobs: int | None) -> "Tally":
+def _in_process(job: "ScoringJob", model: Path, device: Device, jobs: int | None) -> "Stats":
     from textcnn_model.classifier import Classifier
     from textcnn_service.scoring.job import run_job
     from textcnn_service.scoring.scorers import in_process
@@ -98,16 +106,16 @@ def _in_process(job: "Job", model: Path, device: Device, jobs: int | None) -> "T
     return run_job(job, lambda: in_process(loading.result(), jobs or min(cpu_allowance(), MAX_PROCESSES)))
 
 
-def _on_a_server(job: "Job", url: str, retry_for: float, jobs: int | None) -> "Tally":
+def _on_a_server(job: "ScoringJob", url: str, retry_for: float, jobs: int | None) -> "Stats":
     from textcnn_service.client import Client
     from textcnn_service.scoring.job import run_job
     from textcnn_service.scoring.scorers import over_http
 
     with Client(url, retry_for=retry_for, concurrency=1) as client:
-        return run_job(job, lambda: over_http(client, jobs or 4))
+        return run_job(job, lambda: over_http(client, jobs or 4, job.mixed_versions))
 
 
-def _on_ray(job: "Job", model: Path, device: Device, jobs: int | None) -> "Tally":
+def _on_ray(job: "ScoringJob", model: Path, device: Device, jobs: int | None) -> "Stats":
     options.require_extra("ray", "--engine ray", "ray")
     from textcnn_model.classifier import Classifier
     from textcnn_service.scoring.cluster import run_on_ray
@@ -115,13 +123,18 @@ def _on_ray(job: "Job", model: Path, device: Device, jobs: int | None) -> "Tally
     return run_on_ray(job, Classifier.load(model, device, threads=1), jobs)
 
 
-def _summarize(tally: "Tally", out: Path, seconds: float, error_column: str) -> None:
-    click.echo(f"Wrote {tally.rows:,} rows to {out} in {seconds:.0f} s")
-    where = f" (see {error_column})" if tally.errors else ""
-    click.echo(f"{tally.errors:,} errors{where}, {tally.abstained:,} abstained, {tally.truncated:,} truncated")
-    if len(tally.versions) > 1:
-        click.echo("Versions: " + ", ".join(f"{version} on {rows:,} rows" for version, rows in tally.versions.items()))
-    labels = Counter(tally.labels).most_common()
+def _summarize(stats: "Stats", out: Path, seconds: float, error_column: str) -> None:
+    click.echo(f"Wrote {stats.rows:,} rows to {out} in {seconds:.0f} s")
+    where = f" (see {error_column})" if stats.errors else ""
+    click.echo(f"{stats.errors:,} errors{where}, {stats.abstained:,} abstained, {stats.truncated:,} truncated")
+    if stats.escaped:
+        click.echo(
+            f"{stats.escaped:,} cells got a ' in front, so that a spreadsheet does not run them as formulas; "
+            "--no-escape-formulas leaves them as they are"
+        )
+    if len(stats.versions) > 1:
+        click.echo("Versions: " + ", ".join(f"{version} on {rows:,} rows" for version, rows in stats.versions.items()))
+    labels = Counter(stats.labels).most_common()
     for label, rows in labels[:_LABELS_SHOWN]:
         click.echo(f"{rows:12,}  {one_cell(label)}")
     if rest := labels[_LABELS_SHOWN:]:

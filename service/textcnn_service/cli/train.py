@@ -91,7 +91,8 @@ def train(
     recipe = Recipe(**choices) if config is None else _recipe_with(config, choices)
     destination = Destination(out, overwrite=overwrite)
     data = read_labelled(file, read_options)
-    dev_examples = read_labelled(dev, read_options, is_multi_label(data.examples)).examples if dev else None
+    labels = {label for example in data.examples for label in example.labels}
+    dev_examples = read_labelled(dev, read_options, is_multi_label(data.examples), labels).examples if dev else None
 
     from textcnn_export.bundling import checkpoint, write_bundle
     from textcnn_model.training.pipeline import train_model

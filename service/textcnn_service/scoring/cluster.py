@@ -18,20 +18,21 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from textcnn_model.classifier import Classifier
-from textcnn_model.data.formats import naming_the_file
+from textcnn_model.data.columnar import ParquetTable
+from textcnn_model.data.formats import Part, naming_the_file
 from textcnn_model.errors import TextCNNError
 from textcnn_service.scoring import sources
-from textcnn_service.scoring.columns import AddedColumns, Tally
+from textcnn_service.scoring.columns import AddedColumns, Stats
 from textcnn_service.scoring.errors import ScoringError
-from textcnn_service.scoring.inputs import ParquetInput
-from textcnn_service.scoring.job import Job, progress_bar
+from textcnn_service.scoring.inputs import Input
+from textcnn_service.scoring.job import ScoringJob, progress_bar
 from textcnn_service.scoring.outputs import Parquet
 from textcnn_service.scoring.scorers import in_process
 from textcnn_service.scoring.workspace import sync, workspace_for
 
 _ROWS_PER_PIECE = 100_000
 _ORIGIN = pa.schema([("source_file", pa.string()), ("source_row", pa.int64())])
-_TALLY_KEY = b"textcnn_tally"
+_STATS_KEY = b"textcnn_stats"
 _MARKER = "_SUCCESS"  # As Spark and Hadoop leave.
 
 
@@ -42,78 +43,81 @@ class _Piece(NamedTuple):
     out: Path
 
 
-def run_on_ray(job: Job, classifier: Classifier, actors: int | None) -> Tally:
-    found = sources.find_sources(job.files, job.out)
-    _check(job, found)
+def run_on_ray(job: ScoringJob, classifier: Classifier, actors: int | None) -> Stats:
+    parts = sources.parts_to_score(job.files, job.out)
+    _check(job, parts)
     with workspace_for(job.out, job.overwrite) as workspace:
-        stamps = [sources.stamp(each.path) for each in found]
-        scorer = _Scorer(job, classifier)
-        pieces = list(_pieces(found, scorer, workspace.work))
-        # Hashing would pull the whole data set through this machine.
-        marks = (f"{each.path}{stamp[0][1:]}" for each, stamp in zip(found, stamps, strict=True))
-        progress = workspace.resume(job.identity(marks, classifier.version, scorer.added.schema.names), set())
+        stamps = [sources.stamp(each.path) for each in parts]
+        writer = _PieceWriter(job, classifier)
+        pieces = list(_pieces(parts, writer, workspace.work))
+        # Hashing would pull the whole data set through this machine. A copy can keep its time, but not its ctime.
+        marks = (f"{each.path}{stamp}{each.path.stat().st_ctime_ns}" for each, stamp in zip(parts, stamps, strict=True))
+        progress = workspace.resume(job.fingerprint(marks, classifier.version, writer.added.schema.names), set())
         workspace.work.mkdir(exist_ok=True)
         if missing := [piece for piece in pieces if not piece.out.exists()]:
             _distribute(job, classifier, missing, sum(len(piece.rows) for piece in pieces), actors)
-        if stamps != [sources.stamp(each.path) for each in found]:
+        if stamps != [sources.stamp(each.path) for each in parts]:
             raise ScoringError("the input changed while it was being read; run this again once it is complete")
-        tally = Tally()
+        stats = Stats()
         for piece in pieces:
-            tally.add(msgspec.json.decode(pyarrow.parquet.read_metadata(piece.out).metadata[_TALLY_KEY], type=Tally))
+            stats.add(msgspec.json.decode(pyarrow.parquet.read_metadata(piece.out).metadata[_STATS_KEY], type=Stats))
         for abandoned in list(workspace.work.rglob(".*.incoming")):
             abandoned.unlink()
         (workspace.work / _MARKER).touch()
         workspace.publish(workspace.work, progress)
-        return tally
+        return stats
 
 
-class _Scorer:
-    def __init__(self, job: Job, classifier: Classifier) -> None:
+class _PieceWriter:
+    def __init__(self, job: ScoringJob, classifier: Classifier) -> None:
         self._job, self._read_options = job, replace(job.read_options, model_fields=classifier.config.text_fields)
-        self.added = AddedColumns(in_process(classifier, jobs=1), job.wishes, more=_ORIGIN)
+        self.added = AddedColumns(in_process(classifier, concurrency=1), job.output_options, more=_ORIGIN)
 
-    def open(self, source: Path) -> tuple[ParquetInput, Parquet]:
-        with naming_the_file(source):
-            rows = ParquetInput(source, self._read_options, partitions={})
-        return rows, Parquet(self._job.out, [rows], self.added)
+    def open(self, path: Path) -> tuple[Input, ParquetTable, Parquet]:
+        source = Input(Part(path, Path(path.name)), self._read_options)  # The output keeps partitions as folders.
+        assert isinstance(source.table, ParquetTable)
+        return source, source.table, Parquet(self._job.out, [source], self.added)
 
     def write(self, piece: _Piece) -> None:
-        rows, output = self.open(piece.source)
-        tally, tables = Tally(), [output.schema.empty_table()]
+        source, table, output = self.open(piece.source)
+        stats, tables = Stats(), [output.schema.empty_table()]
         piece.out.parent.mkdir(parents=True, exist_ok=True)
         incoming = piece.out.with_name(f".{uuid.uuid4().hex}.incoming")
-        with pyarrow.parquet.ParquetWriter(incoming, output.schema) as writer:
-            for chunk in rows.chunks(piece.rows):
-                first = piece.rows.start + tally.rows
-                origin: list[list[Any]] = [[piece.source_name] * len(chunk), list(range(first, first + len(chunk)))]
-                added, own_tally = self.added.for_chunk(chunk, more=origin)
-                tally.add(own_tally)
+        with naming_the_file(piece.source):
+            for chunk in table.chunks(rows=piece.rows):
+                first = piece.rows.start + stats.rows
+                origin: list[Sequence[Any]] = [[piece.source_name] * len(chunk), range(first, first + len(chunk))]
+                added, chunk_stats = self.added.predict(*source.texts(chunk), more=origin)
+                stats.add(chunk_stats)
                 tables.append(output.table(chunk, added))
+        with pyarrow.parquet.ParquetWriter(incoming, output.schema) as writer:
             writer.write_table(pa.concat_tables(tables))
-            writer.add_key_value_metadata({_TALLY_KEY: msgspec.json.encode(tally)})
+            writer.add_key_value_metadata({_STATS_KEY: msgspec.json.encode(stats)})
         sync(incoming)
         incoming.replace(piece.out)
 
 
 class _Actor:
-    def __init__(self, job: Job, classifier: Any, pieces: Any) -> None:
+    def __init__(self, job: ScoringJob, classifier: Any, pieces: Any) -> None:
         import ray
 
-        self._scorer = _Scorer(job, ray.get(classifier))
+        self._writer = _PieceWriter(job, ray.get(classifier))
         self._pieces: list[_Piece] = ray.get(pieces)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         failures = []
         for index in batch["id"]:
             try:
-                self._scorer.write(self._pieces[index])
+                self._writer.write(self._pieces[index])
                 failures.append("")
             except (TextCNNError, OSError) as error:  # Raised here, it would be buried in Ray's tracebacks.
                 failures.append(str(error))
         return {"id": batch["id"], "failure": np.array(failures)}
 
 
-def _distribute(job: Job, classifier: Classifier, pieces: list[_Piece], total_rows: int, actors: int | None) -> None:
+def _distribute(
+    job: ScoringJob, classifier: Classifier, pieces: list[_Piece], total_rows: int, actors: int | None
+) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray.data
 
@@ -143,17 +147,19 @@ def _distribute(job: Job, classifier: Classifier, pieces: list[_Piece], total_ro
         ray.shutdown()
 
 
-def _pieces(found: Sequence[sources.Source], scorer: _Scorer, folder: Path) -> Iterator[_Piece]:
-    for number, source in enumerate(found):
-        rows = scorer.open(source.path)[0].rows
+def _pieces(parts: Sequence[Part], writer: _PieceWriter, folder: Path) -> Iterator[_Piece]:
+    for number, source in enumerate(parts):
+        rows = writer.open(source.path)[1].row_count or 0
         for start in range(0, rows or 1, _ROWS_PER_PIECE):
             out = folder / source.name.parent / f"part-{number:05}-{start:012}.parquet"
-            yield _Piece(source.path.resolve(), str(source.path), range(start, min(start + _ROWS_PER_PIECE, rows)), out)
+            yield _Piece(
+                source.path.absolute(), str(source.path), range(start, min(start + _ROWS_PER_PIECE, rows)), out
+            )
 
 
-def _check(job: Job, found: Sequence[sources.Source]) -> None:
+def _check(job: ScoringJob, parts: Sequence[Part]) -> None:
     out = job.out.resolve()
-    for source in found:
+    for source in parts:
         if source.path.suffix.lower() != ".parquet":
             raise ScoringError(f"--engine ray reads Parquet files, or folders of them, and {source.path} is neither")
         if source.path.resolve().is_relative_to(out):

@@ -5,52 +5,56 @@ import logging
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Never
 
 from tqdm import tqdm
 
 from textcnn_model.data.read_options import ReadOptions
+from textcnn_model.data.table import Chunk
 from textcnn_service.ordered import map_on_threads
 from textcnn_service.scoring import sources
-from textcnn_service.scoring.columns import AddedColumns, Tally, Wishes
+from textcnn_service.scoring.columns import AddedColumns, OutputOptions, Stats
 from textcnn_service.scoring.errors import ScorerAwayError, ScoringError
 from textcnn_service.scoring.forks import map_on_forks
-from textcnn_service.scoring.inputs import Chunk, Input, ParquetInput, open_input
-from textcnn_service.scoring.outputs import output_kind
+from textcnn_service.scoring.inputs import Input
+from textcnn_service.scoring.outputs import Delimited, Rendered, output_kind
 from textcnn_service.scoring.scorers import Scorer
 from textcnn_service.scoring.workspace import SPOOL_PREFIX, Progress, Workspace, workspace_for
 
 logger = logging.getLogger(__name__)
 
 _LINE_BY_LINE = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt")
+MAX_ADDED_CELLS = 2**21  # In a chunk, so that the probabilities of many labels fit in memory.
 
 
 @dataclass(frozen=True)
-class Job:
+class ScoringJob:
     files: Sequence[Path]
     out: Path
     overwrite: bool
     read_options: ReadOptions
-    wishes: Wishes
-    stream_suffix: str | None  # The format of standard input, if the user gave it.
+    output_options: OutputOptions
+    stream_suffix: str | None = None  # The format of standard input, if the user gave it.
+    mixed_versions: bool = False
 
-    def identity(self, input_hashes: Iterable[str], scorer_version: str, columns: Sequence[str]) -> dict[str, str]:
+    def fingerprint(self, inputs: Iterable[str], model_version: str, columns: Sequence[str]) -> dict[str, str]:
+        """Everything that the output depends on. Unfinished work is resumed only if this is the same."""
         return {
-            "input": " ".join(input_hashes),
-            "model": scorer_version,
-            "options": repr((self.read_options, replace(self.wishes, mixed_versions=False), self.stream_suffix)),
+            "input": " ".join(inputs),
+            "model": model_version,
+            "options": repr((self.read_options, self.output_options, self.stream_suffix)),
             "columns": repr(columns),
             "release": version("textcnn-serve"),
         }
 
 
-def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
+def run_job(job: ScoringJob, load_scorer: Callable[[], Scorer]) -> Stats:
     kind = output_kind(job.out)
     if job.out.is_dir():
         raise ScoringError(f"{job.out} is a folder; name a file")
@@ -58,71 +62,79 @@ def run_job(job: Job, load_scorer: Callable[[], Scorer]) -> Tally:
         if not sources.is_stream(path):
             sources.stamp(path)  # A mistyped name fails here, before any folder is made.
     with workspace_for(job.out, job.overwrite) as workspace, ExitStack() as cleanup:
-        found = sources.find_sources([_as_a_file(path, job, workspace, cleanup) for path in job.files], job.out)
-        stamps = [sources.stamp(each.path) for each in found]
-        hashes = [f"{sources.content_hash(each.path)}{each.partitions}" for each in found]
+        parts = sources.parts_to_score([_as_a_file(path, job, workspace, cleanup) for path in job.files], job.out)
+        stamps = [sources.stamp(part.path) for part in parts]
+        hashes = [f"{sources.content_hash(part.path)}{part.partitions}" for part in parts]
         scorer = load_scorer()
-        read_options = replace(job.read_options, model_fields=scorer.text_fields)
-        inputs = [open_input(each.path, read_options, each.partitions) for each in found]
-        added = AddedColumns(scorer, job.wishes)
-        output = kind(job.out, inputs, added)
-        identity = job.identity(hashes, scorer.version, added.schema.names)
-        progress = workspace.resume(identity, may_differ={"model"} if job.wishes.mixed_versions else set())
-        if progress.tally.versions.keys() - {scorer.version} and not job.wishes.mixed_versions:
+        inputs = [Input(part, replace(job.read_options, model_fields=scorer.text_fields)) for part in parts]
+        added = AddedColumns(scorer, job.output_options)
+        for each in inputs:
+            each.table.chunk_rows = max(1, min(each.table.chunk_rows, MAX_ADDED_CELLS // len(added.names)))
+        # An input that the output replaces has no other copy, so its cells must not change.
+        replaced = [
+            each for each in inputs if sources.is_replaced_by(each.path, job.out, workspace.folder in each.path.parents)
+        ]
+        if replaced and kind is Delimited and job.output_options.escape_formulas:
+            logger.info("The output replaces its input, so no ' is put before that file's formula-like cells")
+        output = kind(job.out, inputs, added, unescaped=replaced)
+        fingerprint = job.fingerprint(hashes + ["replaced"] * len(replaced), scorer.version, list(added.names))
+        progress = workspace.resume(fingerprint, may_differ={"model"} if job.mixed_versions else set())
+        if progress.stats.versions.keys() - {scorer.version} and not job.mixed_versions:
             raise ScoringError("the unfinished run has several versions' rows; add --mixed-versions to carry on")
 
-        def score(chunk: Chunk) -> tuple[bytes, Tally]:
-            columns, tally = added.for_chunk(chunk)
-            return output.render(chunk, columns), tally
+        def process(item: tuple[int, Chunk]) -> tuple[Rendered, Stats]:
+            source, chunk = inputs[item[0]], item[1]
+            columns, stats = added.predict(*source.texts(chunk))
+            return output.render(source, chunk, columns), stats
 
         gc.freeze()
         gc.set_threshold(100_000)  # Rows hold no cycles, and looking for them would cost a tenth of the time.
-        spread = map_on_forks if scorer.may_fork and scorer.jobs > 1 else map_on_threads
-        chunks = islice(chain.from_iterable(each.chunks() for each in inputs), progress.chunks, None)
+        spread = map_on_forks if scorer.may_fork and scorer.concurrency > 1 else map_on_threads
+        chunks = ((index, chunk) for index, each in enumerate(inputs) for chunk in each.chunks())
         try:
-            with closing(spread(score, chunks, scorer.jobs)) as rendered:
-                _append(output.start(), _shown(rendered, progress, inputs), workspace, progress)
+            with closing(spread(process, islice(chunks, progress.chunks, None), scorer.concurrency)) as rendered:
+                _append(output.start(), rendered, workspace, progress, inputs)
         except ScorerAwayError as error:
             raise ScoringError(
-                f"{error}; {progress.tally.rows:,} rows are kept, and the same command resumes"
+                f"{error}; {progress.stats.rows:,} rows are kept, and the same command resumes"
             ) from error
-        if stamps != [sources.stamp(each.path) for each in found]:
+        if stamps != [sources.stamp(part.path) for part in parts]:
             workspace.discard()
             raise ScoringError("the input changed while it was being read; run this again once it is complete")
         finished = output.finish(workspace.work)
         cleanup.close()
         workspace.publish(finished, progress)
-        return progress.tally
+        return progress.stats
 
 
-def _append(start: bytes, rendered: Iterable[tuple[bytes, Tally]], workspace: Workspace, progress: Progress) -> None:
+def _append(
+    start: Rendered,
+    chunks: Iterable[tuple[Rendered, Stats]],
+    workspace: Workspace,
+    progress: Progress,
+    inputs: Sequence[Input],
+) -> None:
     if progress.chunks:
-        logger.info("Resuming after row %s", f"{progress.tally.rows:,}")
-    with workspace.work.open("ab") as file:
+        logger.info("Resuming after row %s", f"{progress.stats.rows:,}")
+    total = _rough_rows(inputs) if sys.stderr.isatty() else None
+    with workspace.work.open("ab") as file, progress_bar(total, progress.stats.rows) as bar:
 
-        def write(content: bytes) -> None:
-            file.write(content)
+        def write(rendered: Rendered) -> None:
+            file.write(rendered.content)
             file.flush()
-            progress.size += len(content)
-            progress.checksum = zlib.crc32(content, progress.checksum)
+            progress.size += len(rendered.content)
+            progress.checksum = zlib.crc32(rendered.content, progress.checksum)
+            progress.stats.escaped += rendered.escaped
 
         file.truncate(progress.size)
         if not progress.size:
             write(start)
-        for content, tally in rendered:
-            write(content)
+        for rendered, stats in chunks:
+            write(rendered)
             progress.chunks += 1
-            progress.tally.add(tally)
+            progress.stats.add(stats)
             workspace.save(progress)
-
-
-def _shown(
-    rendered: Iterable[tuple[bytes, Tally]], progress: Progress, inputs: Sequence[Input]
-) -> Iterator[tuple[bytes, Tally]]:
-    with progress_bar(_rough_rows(inputs) if sys.stderr.isatty() else None, progress.tally.rows) as bar:
-        for content, tally in rendered:
-            yield content, tally
-            bar.update(tally.rows)
+            bar.update(stats.rows)
 
 
 def progress_bar(total: int | None, done: int) -> "tqdm[Never]":
@@ -132,8 +144,8 @@ def progress_bar(total: int | None, done: int) -> "tqdm[Never]":
 def _rough_rows(inputs: Sequence[Input]) -> int | None:
     total = 0
     for each in inputs:
-        if isinstance(each, ParquetInput):
-            total += each.rows
+        if each.table.row_count is not None:
+            total += each.table.row_count
         elif each.path.is_file() and each.path.name.lower().removesuffix(".gz").endswith(_LINE_BY_LINE):
             total += sources.count_lines(each.path)
         else:
@@ -141,7 +153,7 @@ def _rough_rows(inputs: Sequence[Input]) -> int | None:
     return total
 
 
-def _as_a_file(path: Path, job: Job, workspace: Workspace, cleanup: ExitStack) -> Path:
+def _as_a_file(path: Path, job: ScoringJob, workspace: Workspace, cleanup: ExitStack) -> Path:
     if not sources.is_stream(path):
         return path
     folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=SPOOL_PREFIX, dir=workspace.folder)))

@@ -2,8 +2,9 @@
 
 import gzip
 import json
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -11,27 +12,38 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from textcnn_model.data.cells import json_encoder
 from textcnn_model.data.lines import plain_name
-from textcnn_model.data.records import Record
+from textcnn_model.data.records import JsonChunk
+from textcnn_model.data.table import Chunk
 from textcnn_service.scoring.columns import Added, AddedColumns
 from textcnn_service.scoring.errors import ScoringError
-from textcnn_service.scoring.inputs import Chunk, Input
-from textcnn_service.scoring.values import common_type, each_to_json, python_values, text_column, to_json
+from textcnn_service.scoring.inputs import Input
+from textcnn_service.scoring.values import arrow_column, common_type, text_column
 
 _FORMULA = r"^([\t\r]|\s*[=+\-@])"
 _NUMBER = r"^\s*[+-](([0-9][0-9.,]*|[.,][0-9]+)([eE][+-]?[0-9]+)?%?|inf|Infinity)?\s*$"
 _BYTES_PER_ROW_GROUP = 2**25
 
 
+class Rendered(NamedTuple):
+    content: bytes
+    escaped: int = 0  # How many cells got a ' in front, to keep a spreadsheet from running them.
+
+
 class Output:
-    def __init__(self, path: Path, inputs: Sequence[Input], added: AddedColumns) -> None:
-        self._path, self._added = path, added
-        added.check_against(name for each in inputs for name in each.header())
+    """The cells of inputs in `unescaped` are never changed."""
 
-    def start(self) -> bytes:
-        return b""
+    def __init__(
+        self, path: Path, inputs: Sequence[Input], added: AddedColumns, unescaped: Container[Input] = ()
+    ) -> None:
+        self._path, self._inputs, self._added, self._unescaped = path, inputs, added, unescaped
+        added.check_against(key for each in inputs for key in each.table.keys)
 
-    def render(self, chunk: Chunk, added: Added) -> bytes:
+    def start(self) -> Rendered:
+        return Rendered(self._compressed(b""))
+
+    def render(self, source: Input, chunk: Chunk, added: Added) -> Rendered:
         raise NotImplementedError
 
     def finish(self, appended: Path) -> Path:
@@ -44,27 +56,23 @@ class Output:
 
 
 class JsonLines(Output):
-    def start(self) -> bytes:
-        return self._compressed(b"")
+    def render(self, source: Input, chunk: Chunk, added: Added) -> Rendered:
+        if isinstance(chunk, JsonChunk):
+            # Each row's object is left open for our fields to go in.
+            starts = [each[:-1] + b"," if each != b"{}" else b"{" for each in self._own_lines(chunk, added)]
+            return Rendered(self._compressed(_json_lines(starts, added)))
+        theirs = {key: chunk.values(key) for key in source.table.keys if key not in added}
+        return Rendered(self._compressed(_json_lines([b"{"] * len(chunk), theirs | added)))
 
-    def render(self, chunk: Chunk, added: Added) -> bytes:
-        if chunk.table is None:
-            # Each record's object is left open for our fields to go in.
-            starts = [each[:-1] + b"," if each != b"{}" else b"{" for each in self._from_records(chunk.records, added)]
-            return self._compressed(_json_lines(starts, added))
-        names = [name for name in chunk.table.column_names if name not in added]
-        theirs = {name: python_values(chunk.table[name].combine_chunks()) for name in names}
-        return self._compressed(_json_lines([b"{"] * len(chunk), theirs | added))
-
-    def _from_records(self, records: list[Record], added: Added) -> Iterator[bytes]:
+    def _own_lines(self, chunk: JsonChunk, added: Added) -> Iterable[bytes]:
         """A line of the input goes out as it came in, so even its numbers keep their spelling."""
         names = added.keys()
-        for record in records:
-            if not names.isdisjoint(record.fields):
-                self._added.check_against(record.fields)
-                yield _without(names, record)
+        for fields, line in zip(chunk.objects, chunk.lines, strict=True):
+            if names.isdisjoint(fields.keys()):
+                yield line.encode() if fields else b"{}"
             else:
-                yield record.line.encode() if record.fields and record.line else to_json(record.fields)
+                self._added.check_against(fields)
+                yield _without(names, line)
 
 
 class _Tabular(Output):
@@ -72,21 +80,28 @@ class _Tabular(Output):
 
     _typed: bool
 
-    def __init__(self, path: Path, inputs: Sequence[Input], added: AddedColumns) -> None:
-        super().__init__(path, inputs, added)
+    def __init__(
+        self, path: Path, inputs: Sequence[Input], added: AddedColumns, unescaped: Container[Input] = ()
+    ) -> None:
+        super().__init__(path, inputs, added, unescaped)
         schemas = [each.schema(self._typed) for each in inputs]
-        names = dict.fromkeys(name for schema in schemas for name in schema.names)
-        added.check_against(names)
-        self._theirs = pa.schema(self._field(name, schemas) for name in names if name not in added.schema.names)
+        fields: dict[str, list[pa.Field]] = {}
+        for field in (field for schema in schemas for field in schema):
+            fields.setdefault(field.name, []).append(field)
+        added.check_against(fields)
+        self._theirs = [self._field(alike) for name, alike in fields.items() if name not in added.names]
         self.schema = pa.schema([*self._theirs, *added.schema], schemas[0].metadata if len(schemas) == 1 else None)
 
-    def _field(self, name: str, schemas: list[pa.Schema]) -> pa.Field:
-        return pa.field(name, pa.string())
+    def _field(self, alike: list[pa.Field]) -> pa.Field:
+        """One field for the inputs' fields of one name."""
+        return pa.field(alike[0].name, pa.string())
 
     def _columns(self, chunk: Chunk, added: Added) -> list[pa.Array]:
-        table = chunk.as_table(self._theirs)
+        keys = chunk.keys()
         theirs = [
-            table[field.name].combine_chunks() if field.name in table.column_names else pa.nulls(len(chunk), field.type)
+            arrow_column(chunk.column(field.name), field.type)
+            if field.name in keys
+            else pa.nulls(len(chunk), field.type)
             for field in self._theirs
         ]
         return [*theirs, *(pa.array(added[field.name], field.type) for field in self._added.schema)]
@@ -95,23 +110,25 @@ class _Tabular(Output):
 class Delimited(_Tabular):
     _typed = False
 
-    def __init__(self, path: Path, inputs: Sequence[Input], added: AddedColumns) -> None:
-        super().__init__(path, inputs, added)
-        self._as_in_the_file = {name: own for each in inputs for name, own in each.header().items()}
-        delimiter = "\t" if plain_name(path).suffix.lower() == ".tsv" else ","
-        self._options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
+    def start(self) -> Rendered:
+        tables = [each.table for each in self._inputs]
+        as_in_the_file = {key: name for table in tables for key, name in zip(table.keys, table.columns, strict=True)}
+        header = [pa.array([as_in_the_file.get(name, name)]) for name in self.schema.names]
+        return self._lines(header, keep_theirs=any(each in self._unescaped for each in self._inputs))
 
-    def start(self) -> bytes:
-        return self._lines([pa.array([self._as_in_the_file.get(name, name)]) for name in self.schema.names])
+    def render(self, source: Input, chunk: Chunk, added: Added) -> Rendered:
+        return self._lines(list(map(text_column, self._columns(chunk, added))), source in self._unescaped)
 
-    def render(self, chunk: Chunk, added: Added) -> bytes:
-        return self._lines(self._columns(chunk, added))
-
-    def _lines(self, columns: list[pa.Array]) -> bytes:
-        buffer = pa.BufferOutputStream()
-        table = pa.table([_never_a_formula(text_column(each)) for each in columns], self.schema.names)
-        pyarrow.csv.write_csv(table, buffer, self._options)
-        return self._compressed(buffer.getvalue().to_pybytes())
+    def _lines(self, columns: list[pa.Array], keep_theirs: bool) -> Rendered:
+        escaped = 0
+        if self._added.options.escape_formulas:
+            for index in range(len(self._theirs) if keep_theirs else 0, len(columns)):
+                columns[index], count = _escape_formulas(columns[index])
+                escaped += count
+        buffer, delimiter = pa.BufferOutputStream(), "\t" if plain_name(self._path).suffix.lower() == ".tsv" else ","
+        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
+        pyarrow.csv.write_csv(pa.table(columns, self.schema.names), buffer, options)
+        return Rendered(self._compressed(buffer.getvalue().to_pybytes()), escaped)
 
 
 class Parquet(_Tabular):
@@ -127,12 +144,11 @@ class Parquet(_Tabular):
             raise ScoringError(f"the inputs' types do not fit one Parquet file ({error}); write .jsonl") from error
         return pa.table(cast, schema=self.schema)
 
-    def render(self, chunk: Chunk, added: Added) -> bytes:
+    def render(self, source: Input, chunk: Chunk, added: Added) -> Rendered:
         buffer, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with pa.ipc.new_stream(buffer, self.schema, options=options) as writer:
             writer.write_table(self.table(chunk, added))
-        content: bytes = buffer.getvalue().to_pybytes()
-        return content
+        return Rendered(buffer.getvalue().to_pybytes())
 
     def finish(self, appended: Path) -> Path:
         finished = appended.with_name("finished")
@@ -145,9 +161,9 @@ class Parquet(_Tabular):
                 writer.write_table(pa.concat_tables(tables))
         return finished
 
-    def _field(self, name: str, schemas: list[pa.Schema]) -> pa.Field:
-        fields = [_with_room(schema.field(name)) for schema in schemas if name in schema.names]
-        if len(fields) == len(schemas) and all(field.equals(fields[0]) for field in fields):
+    def _field(self, alike: list[pa.Field]) -> pa.Field:
+        name, fields = alike[0].name, list(map(_with_room, alike))
+        if len(fields) == len(self._inputs) and all(field.equals(fields[0]) for field in fields):
             return fields[0]
         try:
             return pa.field(name, common_type(field.type for field in fields))
@@ -177,24 +193,24 @@ def _with_room(field: pa.Field) -> pa.Field:
     return field.with_type(pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered))
 
 
-def _without(names: Container[str], record: Record) -> bytes:
-    if record.line is None:
-        return to_json({name: value for name, value in record.fields.items() if name not in names})
+def _without(names: Container[str], line: str) -> bytes:
     try:
-        spelled = msgspec.json.decode(record.line, type=dict[str, msgspec.Raw])
+        spelled = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
     except msgspec.DecodeError:  # It has a NaN.
-        return json.dumps({name: value for name, value in record.fields.items() if name not in names}).encode()
-    return to_json({name: value for name, value in spelled.items() if name not in names})
+        return json.dumps({name: value for name, value in json.loads(line).items() if name not in names}).encode()
+    return json_encoder.encode({name: value for name, value in spelled.items() if name not in names})
 
 
 def _json_lines(starts: list[bytes], columns: Added) -> bytes:
     """Encoding by column, into a template, is three times as fast as a dict for each row."""
-    template = b"%s" + b",".join(to_json(name).replace(b"%", b"%%") + b":%s" for name in columns) + b"}\n"
-    return b"".join(map(template.__mod__, zip(starts, *map(each_to_json, columns.values()), strict=True)))
+    template = b"%s" + b",".join(json_encoder.encode(name).replace(b"%", b"%%") + b":%s" for name in columns) + b"}\n"
+    cells = (json_encoder.encode_lines(values).split(b"\n")[:-1] for values in columns.values())
+    return b"".join(map(template.__mod__, zip(starts, *cells, strict=True)))
 
 
-def _never_a_formula(column: pa.Array) -> pa.Array:
-    if column.type != pa.string() or not pc.any(risky := pc.match_substring_regex(column, _FORMULA)).as_py():
-        return column
+def _escape_formulas(column: pa.Array) -> tuple[pa.Array, int]:
+    """The column with a ' before each cell that a spreadsheet would run, and how many there are."""
+    if column.type != pa.string() or not (risky := pc.match_substring_regex(column, _FORMULA)).true_count:
+        return column, 0
     risky = pc.and_not(risky, pc.match_substring_regex(column, _NUMBER))
-    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
+    return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column), risky.true_count

@@ -1,21 +1,42 @@
 """Where predictions come from: a model in this process, or a server."""
 
 import sys
-from collections.abc import Callable
-from itertools import repeat
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from textcnn_model.options import Options
 from textcnn_model.prediction import Prediction
-from textcnn_service.scoring.errors import ScorerAwayError
+from textcnn_model.results import Results
+from textcnn_service.scoring.errors import ScorerAwayError, ScoringError
 
 if TYPE_CHECKING:
     from textcnn_model.classifier import Classifier
     from textcnn_service.client import Client
 
 
-class Scores(NamedTuple):
-    predictions: list[Prediction]
-    versions: list[str]  # The one that made each.
+class RemoteResults:
+    """A server's predictions, with the columns of `Results`."""
+
+    def __init__(self, predictions: list[Prediction], model_labels: Sequence[str]) -> None:
+        self._predictions, self._model_labels = predictions, model_labels
+
+    def __getattr__(self, name: str) -> list[Any]:
+        return [getattr(each, name) for each in self._predictions]
+
+    @property
+    def probabilities(self) -> NDArray[np.float64]:
+        return np.array([[each.probabilities[label] for label in self._model_labels] for each in self._predictions])
+
+    def top(self, k: int) -> tuple[list[list[str]], list[list[float]]]:
+        shown = [each.probabilities for each in self._predictions]
+        labels = [sorted(each, key=each.__getitem__, reverse=True)[:k] for each in shown]
+        return labels, [sorted(each.values(), reverse=True)[:k] for each in shown]
+
+
+Keep = Callable[[Results | RemoteResults, str], Any]  # Given a block's results, and the version that made them.
 
 
 class Scorer(NamedTuple):
@@ -23,32 +44,46 @@ class Scorer(NamedTuple):
     labels: list[str]
     multi_label: bool
     text_fields: tuple[str, ...]
-    jobs: int  # How many calls to `score` are worth making at once.
-    score: Callable[[list[str], int | None, float | None], Scores]  # Given texts, top_k and a threshold.
+    concurrency: int  # How many calls to `in_blocks` are worth making at once.
+    in_blocks: Callable[[list[str], Options, Keep], list[Any]]  # What is kept of each block of some texts.
     may_fork: bool = False
 
 
-def in_process(classifier: "Classifier", jobs: int) -> Scorer:
-    def score(texts: list[str], top_k: int | None, threshold: float | None) -> Scores:
-        return Scores(classifier.predict(texts, top_k, threshold=threshold), [classifier.version] * len(texts))
+def in_process(classifier: "Classifier", concurrency: int) -> Scorer:
+    def in_blocks(texts: list[str], options: Options, keep: Keep) -> list[Any]:
+        return classifier.in_blocks(texts, lambda output: keep(Results(output, options), version))
 
-    may_fork = sys.platform == "linux" and not classifier.on_gpu
-    config = classifier.config
-    return Scorer(classifier.version, classifier.labels, config.multi_label, config.text_fields, jobs, score, may_fork)
+    version, config, may_fork = classifier.version, classifier.config, sys.platform == "linux" and not classifier.on_gpu
+    return Scorer(version, classifier.labels, config.multi_label, config.text_fields, concurrency, in_blocks, may_fork)
 
 
-def over_http(client: "Client", jobs: int) -> Scorer:
+def over_http(client: "Client", concurrency: int, mixed_versions: bool) -> Scorer:
     from textcnn_service.client import UnavailableError  # A job in process is spared the import.
 
-    def score(texts: list[str], top_k: int | None, threshold: float | None) -> Scores:
-        scores = Scores([], [])
+    model = client.describe()
+    multi_label = model.label_thresholds is not None
+
+    def check_version(version: str, sample: Prediction, top_k: int | None) -> None:
+        change = f"the server's model changed from version {model.version} to {version}"
+        shown = sample.probabilities
+        fits = shown.keys() == set(model.labels) if top_k is None else len(shown) >= top_k
+        if not fits or (sample.label is None) != multi_label:
+            raise ScoringError(f"{change}, whose labels need other columns; run this again to start afresh")
+        if not mixed_versions:
+            raise ScoringError(
+                f"{change}; add --mixed-versions to carry on, with each row marked by its version, "
+                "or run this again as it is to score every row with the new one"
+            )
+
+    def in_blocks(texts: list[str], options: Options, keep: Keep) -> list[Any]:
+        blocks = []
         try:
-            for batch in client.batches(texts, top_k, threshold=threshold):
-                scores.predictions.extend(batch.predictions)
-                scores.versions.extend(repeat(batch.version, len(batch.predictions)))
+            for batch in client.batches(texts, options.top_k, threshold=options.threshold):
+                if batch.version != model.version:
+                    check_version(batch.version, batch.predictions[0], options.top_k)
+                blocks.append(keep(RemoteResults(batch.predictions, model.labels), batch.version))
         except UnavailableError as error:
             raise ScorerAwayError(str(error)) from error
-        return scores
+        return blocks
 
-    model = client.describe()
-    return Scorer(model.version, model.labels, model.label_thresholds is not None, model.text_fields, jobs, score)
+    return Scorer(model.version, model.labels, multi_label, model.text_fields, concurrency, in_blocks)

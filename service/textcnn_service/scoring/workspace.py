@@ -11,8 +11,9 @@ from pathlib import Path
 
 import msgspec
 
-from textcnn_service.scoring.columns import Tally
+from textcnn_service.scoring.columns import Stats
 from textcnn_service.scoring.errors import ScoringError
+from textcnn_service.scoring.sources import Stamp, stamp
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +28,8 @@ class Progress(msgspec.Struct):
     size: int = 0
     checksum: int = 0  # CRC-32
     chunks: int = 0
-    tally: Tally = msgspec.field(default_factory=Tally)
-    publishing: tuple[int, int] | None = None  # The finished file's size and time, once it is about to be renamed.
+    stats: Stats = msgspec.field(default_factory=Stats)
+    publishing: Stamp | None = None  # That of the finished output, once it is about to be renamed.
 
 
 class Workspace:
@@ -39,7 +40,7 @@ class Workspace:
         with suppress(OSError, msgspec.DecodeError):
             self._saved = msgspec.json.decode((folder / _PROGRESS_FILE).read_bytes(), type=Progress)
         # A job that was killed just after its last rename has only to tidy up.
-        self._out_is_ours = bool(self._saved and out.exists() and self._saved.publishing == _mark_of(out))
+        self._out_is_ours = bool(self._saved and out.exists() and self._saved.publishing == stamp(out))
         self._check_replaceable()
         for abandoned in list(folder.glob(f"{SPOOL_PREFIX}*")):
             _remove(abandoned)
@@ -67,12 +68,12 @@ class Workspace:
     def publish(self, finished: Path, progress: Progress) -> None:
         self._check_replaceable()  # Again: hours may have passed.
         sync(finished)
-        self.save(msgspec.structs.replace(progress, publishing=_mark_of(finished)))
+        self.save(msgspec.structs.replace(progress, publishing=stamp(finished)))
+        if self.out.exists():
+            shutil.copymode(self.out, finished)
         if self.out.is_dir():  # A rename cannot replace a folder.
             _remove(self.folder / "replaced")
             self.out.rename(self.folder / "replaced")
-        elif self.out.exists():
-            shutil.copymode(self.out, finished)
         finished.replace(self.out)
         shutil.rmtree(self.folder)
 
@@ -95,7 +96,8 @@ def workspace_for(out: Path, overwrite: bool) -> Iterator[Workspace]:
     out = out.resolve()
     folder = out.with_name(f".{out.name}.partial")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        # The rows for a private output must not be readable on their way there.
+        folder.mkdir(0o700 if out.exists() and not out.stat().st_mode & 0o004 else 0o777, parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)
         try:
             try:
@@ -121,11 +123,6 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _mark_of(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
 
 
 def _remove(path: Path) -> None:

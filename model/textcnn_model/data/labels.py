@@ -1,0 +1,178 @@
+"""From the cells of label columns to each row's labels.
+
+A cell holds a label, a list of labels, or a number for each label. Some forms can be told only from the whole column.
+"""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from textcnn_model.data.cells import CellError, as_string
+from textcnn_model.data.literals import parse_literal, parse_unquoted_list, starts_like_a_literal
+from textcnn_model.data.spelling import spellings
+from textcnn_model.data.table import Place, describe
+from textcnn_model.errors import DataError, listing
+
+logger = logging.getLogger(__name__)
+
+Cell = str | list[str] | dict[str, str] | None  # None means that the row was not labelled.
+_Result = TypeVar("_Result")
+
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+_FLAGS = _BOOLEANS | {"yes": 1.0, "y": 1.0, "t": 1.0, "x": 1.0, "no": 0.0, "n": 0.0, "f": 0.0, "": 0.0}
+_SHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NULL!", "#NUM!", "#SPILL!", "#CALC!", "#ERROR!"}
+_NOT_LABELLED = -1  # In Hugging Face's and Kaggle's test sets.
+
+
+def for_each_row(convert: Callable[[Any], _Result], cells: Sequence[object], places: Sequence[Place]) -> list[_Result]:
+    """Adds the place to the message of a `CellError`."""
+    results: list[_Result] = []
+    try:
+        results.extend(map(convert, cells))
+    except CellError as error:
+        raise DataError(f"{describe([places[len(results)]])} {error}") from error
+    return results
+
+
+def as_cell(value: object) -> Cell:
+    if isinstance(value, list) and value and isinstance(value[0], tuple):  # Arrow's map.
+        value = dict(value)
+    if isinstance(value, dict):
+        return {as_string(name).strip(): as_string(each).strip() for name, each in value.items()}
+    if isinstance(value, list):
+        return [as_string(each).strip() for each in value]
+    return as_string(value).strip() or None
+
+
+def with_class_names(cells: list[Cell], names: list[str], model_labels: Collection[str]) -> list[Cell]:
+    """Replace the numbers of classes by their names, unless the model at hand was trained on the numbers."""
+    by_number = {str(number): name for number, name in enumerate(names)}
+    lists = [cell for cell in cells if isinstance(cell, list)]
+    if any(map(_has_repeats, lists)) and all(len(cell) == len(names) and _is_vector(cell) for cell in lists):
+        return [dict(zip(names, cell, strict=True)) if isinstance(cell, list) else cell for cell in cells]
+    known = set(model_labels)
+    if len(known.intersection(by_number)) > len(known.intersection(spellings(names, known).values())):
+        by_number = {}
+    by_number[str(_NOT_LABELLED)] = ""
+
+    def named(cell: Cell) -> Cell:
+        if isinstance(cell, list):
+            return None if cell == [str(_NOT_LABELLED)] else [by_number.get(each, each) for each in cell]
+        return by_number.get(cell.removesuffix(".0"), cell) or None if isinstance(cell, str) else cell
+
+    return list(map(named, cells))
+
+
+def read_labels(
+    cells: list[Cell], places: Sequence[Place], separator: str | None, model_labels: Collection[str]
+) -> list[tuple[str, ...] | None]:
+    """None for a row that was not labelled. An empty tuple is different: someone looked, and no label applied."""
+    cells = _parsed(cells, places, separator, set(model_labels))
+    lists = _applying(_vectors_as_objects(cells, places), places)
+    spelling = spellings({label for labels in lists for label in labels or () if label}, model_labels)
+    return [
+        None if each is None else tuple(dict.fromkeys(map(spelling.__getitem__, filter(None, each)))) for each in lists
+    ]
+
+
+def _parsed(cells: list[Cell], places: Sequence[Place], separator: str | None, known: set[str]) -> list[Cell]:
+    """Lists and objects that are written as text become the real thing. A model's own label is left as it is."""
+    strings = {cell for cell in cells if isinstance(cell, str)} - _SHEET_ERRORS
+    literals = {each: literal for each in strings - known if (literal := parse_literal(each)) is not None}
+    rest = strings - known - literals.keys()
+    unquoted = {
+        each: labels for each in rest if not starts_like_a_literal(each) and (labels := parse_unquoted_list(each))
+    }
+    if len(unquoted) == len(rest) and any(len(labels) > 1 or labels[0] in known for labels in unquoted.values()):
+        literals |= unquoted
+    if literals:
+        logger.info("Cells such as %s are read as lists of labels", listing([max(sorted(literals), key=len)]))
+
+    def parsed(cell: Cell) -> Cell:
+        if not isinstance(cell, str) or (cell in known and not separator):
+            return cell
+        if cell in literals or cell in _SHEET_ERRORS:
+            return literals.get(cell)
+        if starts_like_a_literal(cell) and (literals or len(rest) == sum(map(starts_like_a_literal, rest))):
+            raise CellError(f"has {listing([cell])}, which is not a whole, flat list of labels such as ['a', 'b']")
+        return list(map(str.strip, cell.split(separator))) if separator else cell
+
+    return for_each_row(parsed, cells, places)
+
+
+def _vectors_as_objects(cells: list[Cell], places: Sequence[Place]) -> list[Cell]:
+    """`[0, 1, 0]` has a number for each label. Lists such as `[0]`, `[1]` and `[0, 2]` hold the labels themselves."""
+    lists = [cell for cell in cells if isinstance(cell, list) and cell]
+    lengths = Counter(map(len, lists))
+    width = max(lengths, key=lengths.__getitem__, default=0)
+    mostly_repeats = 2 * sum(_has_repeats(cell) and _number(cell[0]) is not None for cell in lists) > len(lists)
+    all_vectors = len(lengths) == 1 and all(map(_is_vector, lists)) and any(cell != lists[0] for cell in lists)
+    if width < 2 or not (mostly_repeats or all_vectors):
+        return cells
+    names = list(map(str, range(width)))
+    logger.warning("Each list is read as a number for each of %d labels, named by position: 0 to %d", width, width - 1)
+
+    def as_object(cell: Cell) -> Cell:
+        if cell and not (isinstance(cell, list) and len(cell) == width):
+            raise CellError(f"does not have a list of {width} numbers, as the other rows do")
+        return dict(zip(names, cell, strict=True)) if cell else cell
+
+    return for_each_row(as_object, cells, places)
+
+
+def _applying(cells: list[Cell], places: Sequence[Place]) -> list[list[str] | None]:
+    """A label applies from 0.5 up. But if every row's numbers add up to 1, only its likeliest label does."""
+    rows = for_each_row(_weights, cells, places)
+    weighted = [weights.values() for weights in rows if weights]
+    exclusive = all(math.isclose(sum(weights), 1, abs_tol=0.02) for weights in weighted)
+    if any(0 < weight < 1 for weights in weighted for weight in weights):
+        chosen = "its likeliest label" if exclusive else "the labels that have 0.5 or more"
+        logger.warning("The labels have probabilities, and each row is given %s", chosen)
+
+    def applying(cell: Cell, weights: dict[str, float]) -> list[str] | None:
+        if not isinstance(cell, dict):
+            return [cell] if isinstance(cell, str) else cell
+        if not weights:
+            return None if cell else []
+        cutoff = max(weights.values()) if exclusive else 0.5
+        labels = [label for label, weight in weights.items() if weight >= cutoff]
+        return None if exclusive and len(labels) > 1 else labels
+
+    return list(map(applying, cells, rows))
+
+
+def _weights(cell: Cell) -> dict[str, float]:
+    """Empty if the cell has no number for any label."""
+    if not isinstance(cell, dict) or all(not each or _number(each) == _NOT_LABELLED for each in cell.values()):
+        return {}
+    weights = {}
+    for label, text in cell.items():
+        if (weight := _FLAGS.get(text.lower(), _number(text))) is None or not _is_weight(weight):
+            raise CellError(
+                f"has {listing([text])} for {listing([label])}; give 0 or 1, true or false, or a probability"
+            )
+        weights[label] = max(weight, 0)
+    return weights
+
+
+def _is_vector(cell: list[str]) -> bool:
+    return all((number := _number(each)) is not None and _is_weight(number) for each in cell)
+
+
+def _is_weight(number: float) -> bool:
+    return 0 <= number <= 1 or number == -1
+
+
+def _has_repeats(cell: list[str]) -> bool:
+    return len(set(cell)) < len(cell)
+
+
+@lru_cache(1024)
+def _number(text: str) -> float | None:
+    try:
+        return float(_BOOLEANS.get(text.lower(), text))
+    except ValueError:
+        return None
