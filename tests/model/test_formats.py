@@ -188,7 +188,15 @@ def test_a_folder_of_splits_names_the_one_to_give(read, tmp_path, files, named):
 
 @pytest.mark.parametrize("pattern", ["d/{}.txt", "d/{}/1.txt"])
 @pytest.mark.parametrize(
-    "classes", [["fix", "test"], ["bus", "train"], ["deploy", "test", "train"], ["dev", "test"], ["test_a", "train_b"]]
+    "classes",
+    [
+        ["fix", "test"],
+        ["bus", "train"],
+        ["deploy", "test", "train"],
+        ["dev", "test"],
+        ["<=5", ">5"],
+        ["test_a", "train_b"],
+    ],
 )
 def test_classes_may_be_named_like_splits(read, pattern, classes):
     assert read({pattern.format(name): "1\tone" for name in classes}) == [("1\tone", name) for name in classes]

@@ -106,13 +106,13 @@ def test_a_label_in_a_list_keeps_its_punctuation(labels):
 @pytest.mark.parametrize(
     "names",
     [
-        ["C", "C#", "C++", "F#", "#1"],
+        ["C", "C#", "C++", "F#", "#1", "C#.NET"],
         ["1.0", "1.1", "1.10", "2.0"],
         ["[urgent]", "[low]", "(1)", "{x}"],
         ["[urgent]", "[later, maybe]", "normal"],
         ["(0, 10]", "[10, 20)", "[2023-01]"],
         ["Home & Garden", "Home", "Sci/Tech", "very good", "good", "Food, drink"],
-        ["test", "train", "None", "null", "nan", "N/A", "-1", "+1", "1e3", "01"],
+        ["test", "train", "None", "null", "nan", "N/A", "-1", "+1", "1e3", "01", "1", "1.000"],
     ],
     ids=str,
 )
@@ -140,6 +140,7 @@ def test_each_label_may_have_a_column(labels, kind, yes, no):
         ({"a": [1, 0], "b": [0, 4]}, {"label_columns": BOTH}, "line 3 has '4' for 'b'; give 0 or 1"),
         ({"a": [1, 0], "b": [0, 1]}, {}, "repeat it if there is a 0/1 column for each label"),
         (["[0, 1, 0]", "[1, 0, 0]", "[0, 1]"], {}, "line 4 does not have a list of 3 numbers"),
+        (["[0, 1]", "[1, 0]", "[1, 1]", "[1]"], {}, "line 5 does not have a list of 2 numbers"),
         (["[0, 2, 0]", "[3, 0, 0]"], {}, "line 2 has '2' for '1'"),
         (["['a']", "['a', 'b"], {}, "line 3 has .* not a whole, flat list"),
         (["[['a', 0.9]]", "[{'b': 1}]"], {}, "line 2 has .* not a whole, flat list"),
@@ -151,11 +152,22 @@ def test_labels_that_cannot_be_read_are_named_by_line(labels, cells, options, me
         labels(cells, **options)
 
 
-@pytest.mark.parametrize("joined", ["a#b", "a|c", "a; b", "a,b", "a+b", "a/b", "a b"])
+@pytest.mark.parametrize("joined", ["a#b", "a|b", "a; b", "a,b", "a+b", "a/b", "a b"])
 def test_labels_that_seem_joined_are_named_with_the_way_out(labels, caplog, joined):
     labels(["a", "b", joined, joined])
     assert f"(lines 4, 5) counts as one label; if it is several, pass --label-separator '{joined[1]}'" in caplog.text
     assert labels(["a", joined], label_separator=joined[1]) == [A, ("a", joined[-1])]
+
+
+def test_a_label_that_never_stands_alone_is_noticed_too(labels, caplog):
+    labels(["billing", "billing|urgent"])
+    assert "--label-separator '|'" in caplog.text
+
+
+def test_many_rows_of_zeros_are_answers_and_a_stray_one_is_not(labels):
+    assert labels(["[1, 0]", "[0, 1]", "[0, 0]"]) == [("0",), ("1",), ()]
+    assert labels(["[1, 0]", "[0, 1]", "[0, 0]"], known=("0", "1"))[-1] is None
+    assert labels(["[1, 0]", "[0, 1]"] * 20 + ["[0, 0]"])[-1] is None
 
 
 @pytest.mark.parametrize("between", [", ", ",", ";", "|", ""])

@@ -112,23 +112,24 @@ class ParquetTable(_ColumnarTable):
 
     def _safe_batch_size(self, stream: IO[bytes], file: Any, group: int, names: list[str] | None) -> int:
         """A batch is decoded whole, and each of its rows may be a copy of the longest string in a dictionary."""
-        metadata = file.metadata.row_group(group)
-        paths = enumerate(file.reader.column_paths)
-        columns = {index: metadata.column(index) for index, path in paths if names is None or path[0] in names}
+        metadata, wanted = file.metadata.row_group(group), set(self._stored.names if names is None else names)
+        leaves = [index for index, path in enumerate(file.reader.column_paths) if path[0] in wanted]
+        self._limit.check(metadata.total_byte_size)
+        # This comes first, as it raises an error for damaged metadata, where `metadata.column` would abort the process.
+        first_row = _first_row(
+            file, group, [each for each in leaves if not file.schema.column(each).max_repetition_level]
+        )
+        columns = {index: metadata.column(index) for index in leaves}
         stored = sum(max(each.total_uncompressed_size, each.num_values * _CELL_SIZE) for each in columns.values())
         self._limit.check(stored)
-        row_bytes = stored // metadata.num_rows
-        strings = {index: each for index, each in columns.items() if "BYTE_ARRAY" in each.physical_type}
-        coded = [index for index, each in strings.items() if each.has_dictionary_page]
+        row_bytes = max(stored // metadata.num_rows, sum(each.nbytes for each in first_row))
+        coded = [at for at, each in columns.items() if each.physical_type == "BYTE_ARRAY" and each.has_dictionary_page]
         probe = _parquet_file(stream, metadata=file.metadata, read_dictionary=coded)
-        for index, column in strings.items():
-            [values] = next(probe.reader.iter_batches(1, [group], [index], use_threads=False)).columns
-            lengths = _sizes(_innermost(values))
-            if len(lengths):
-                row_bytes += lengths.max() * column.num_values // metadata.num_rows
-                self._limit.check(
-                    lengths.mean() * (column.num_values - metadata.num_rows)
-                )  # One list may have them all.
+        for index, strings in zip(coded, _leaves(_first_row(probe, group, coded)), strict=False):
+            if len(sizes := _sizes(strings)):
+                values = columns[index].num_values
+                row_bytes += sizes.max() * values // metadata.num_rows
+                self._limit.check(sizes.mean() * (values - metadata.num_rows))  # One row's list may have them all.
         return int(max(1, min(self.chunk_rows, _BATCH_BYTES // (row_bytes + 1))))
 
 
@@ -177,7 +178,7 @@ def _opened(path: Path, kind: str) -> Iterator[IO[bytes]]:
     try:
         with open_seekable(path) as stream:
             yield stream
-    except pa.ArrowException as error:
+    except (pa.ArrowException, UnicodeError) as error:
         raise DataError(f"this is not a whole {kind} file ({one_line(error)})") from error
 
 
@@ -197,11 +198,18 @@ def _arrow_reader(stream: IO[bytes]) -> Any:
     )
 
 
-def _innermost(column: pa.Array) -> pa.Array:
-    """The strings of one Parquet leaf column, or its dictionary of them."""
-    while column.type.num_fields:
-        column = column.field(0) if pa.types.is_struct(column.type) else column.values
-    return column.dictionary if pa.types.is_dictionary(column.type) else column
+def _first_row(file: Any, group: int, leaves: list[int]) -> list[pa.Array]:
+    batches = file.reader.iter_batches(1, [group], leaves, use_threads=False) if leaves else ()
+    return next((list(batch.columns) for batch in batches), [])
+
+
+def _leaves(columns: list[pa.Array]) -> Iterator[pa.Array]:
+    """The values of each of Parquet's own, innermost columns, or else their dictionary."""
+    for column in columns:
+        if column.type.num_fields:
+            yield from _leaves(column.flatten() if pa.types.is_struct(column.type) else [column.values])
+        else:
+            yield column.dictionary if pa.types.is_dictionary(column.type) else column
 
 
 def _sizes(column: pa.Array) -> Any:
@@ -211,6 +219,8 @@ def _sizes(column: pa.Array) -> Any:
         return np.append(_sizes(column.dictionary), _CELL_SIZE)[
             column.indices.cast(pa.int64()).fill_null(-1).to_numpy()
         ]
+    if isinstance(kind, pa.BaseExtensionType):
+        return _sizes(column.storage)
     if pa.types.is_struct(kind):
         return sum(map(_sizes, column.flatten()), sizes)
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_map(kind):

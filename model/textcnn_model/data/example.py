@@ -17,4 +17,4 @@ def where(examples: Iterable[Example]) -> str:
 
 
 def is_multi_label(examples: Iterable[Example]) -> bool:
-    return any(len(example.labels) > 1 for example in examples)
+    return any(len(example.labels) != 1 for example in examples)

@@ -55,7 +55,7 @@ def find_parts(path: Path) -> list[Part]:
         if others := [str(name) for name in names if name not in known]:
             logger.warning("Only the Parquet and Arrow files in %s are read, and not %s", path, listing(others, 3))
         return [Part(path / name, name) for name in columnar]
-    if any(Part(path, name).partitions for name in names):
+    if any(column.isidentifier() for name in names for column in Part(path, name).partitions):
         raise DataError(f"it is partitioned, but not Parquet; name its files, as in {path}/*/*")
     tables = [name for name in names if suffixes[name] in _DELIMITED | _JSON | _WORKBOOK]
     if names and tables == names:

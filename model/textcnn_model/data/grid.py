@@ -141,7 +141,8 @@ def _fitted(rows: Iterator[Row], width: int, delimited: bool, header: list[str])
         missing = max(width - len(cells), 0)
         yield Row(row.place, [*cells[:width], *[None] * missing], row.size + missing, problem)
     if merged:
-        logger.warning("The text on %s seems to hold other rows; look for a stray quote mark there", describe(merged))
+        advice = "look for a stray quote mark there, or give --quote-char '' if no cell is quoted"
+        logger.warning("The text on %s seems to hold other rows; %s", describe(merged), advice)
     if strays:
         logger.warning("There are cells past the last named column on %s; check that no text is cut", describe(strays))
 

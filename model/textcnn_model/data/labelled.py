@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from textcnn_model.data.cells import as_string, text_of
 from textcnn_model.data.columns import find_label_columns, find_text_columns
-from textcnn_model.data.example import Example, is_multi_label
+from textcnn_model.data.example import Example
 from textcnn_model.data.formats import Part, find_parts, naming_the_file, open_table
 from textcnn_model.data.labels import Cell, as_cell, for_each_row, read_labels, with_class_names
 from textcnn_model.data.read_options import ReadOptions
@@ -54,16 +54,15 @@ def read_labelled(
         texts += other.texts
         cells += other.labels
     with naming_the_file(path):
-        rows = list(zip(texts, read_labels(cells, places, options.label_separator, model_labels), places, strict=True))
+        row_labels = read_labels(cells, places, options.label_separator, multi_label, model_labels)
+        rows = list(zip(texts, row_labels, places, strict=True))
         examples = [Example(text, labels, place) for text, labels, place in rows if labels is not None]
         if not any(example.labels for example in examples):
             raise DataError(f"no row has a label in column {listing(label_names)}")
         if not any(example.text.strip() for example in examples):
             raise DataError(f"no row has a text in column {listing(text_names)}")
-    if not multi_label and not is_multi_label(examples):
-        examples = [example for example in examples if example.labels]
-    kept = {example.place for example in examples}
-    log_warnings(path, examples, [place for text, _, place in rows if place not in kept and text.strip()], model_labels)
+    unlabelled = [place for text, labels, place in rows if labels is None and text.strip()]
+    log_warnings(path, examples, unlabelled, model_labels)
     return Labelled(examples, _fields(text_names) if options.text_columns else (), path.absolute().name)
 
 

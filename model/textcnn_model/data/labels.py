@@ -24,6 +24,7 @@ _Result = TypeVar("_Result")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _FLAGS = _BOOLEANS | {"yes": 1.0, "y": 1.0, "t": 1.0, "x": 1.0, "no": 0.0, "n": 0.0, "f": 0.0, "": 0.0}
 _SHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NULL!", "#NUM!", "#SPILL!", "#CALC!", "#ERROR!"}
+MIN_ZERO_SHARE = 0.05
 _NOT_LABELLED = -1  # In Hugging Face's and Kaggle's test sets.
 
 
@@ -67,15 +68,19 @@ def with_class_names(cells: list[Cell], names: list[str], model_labels: Collecti
 
 
 def read_labels(
-    cells: list[Cell], places: Sequence[Place], separator: str | None, model_labels: Collection[str]
+    cells: list[Cell], places: Sequence[Place], separator: str | None, multi_label: bool, model_labels: Collection[str]
 ) -> list[tuple[str, ...] | None]:
-    """None for a row that was not labelled. An empty tuple is different: someone looked, and no label applied."""
-    cells = _parsed(cells, places, separator, set(model_labels))
-    lists = _applying(_vectors_as_objects(cells, places), places)
+    """None for a row that was not labelled. An empty tuple, in multi-label data only, means that no label applies."""
+    cells = _vectors_as_objects(_parsed(cells, places, separator, set(model_labels)), places)
+    lists = _applying(cells, places)
     spelling = spellings({label for labels in lists for label in labels or () if label}, model_labels)
-    return [
-        None if each is None else tuple(dict.fromkeys(map(spelling.__getitem__, filter(None, each)))) for each in lists
-    ]
+    rows = [None if each is None else tuple(dict.fromkeys(spelling[one] for one in each if one)) for each in lists]
+    # Tools write an empty list for a row that nobody has looked at, but many rows of zeros are answers.
+    zeros = sum(row == () and isinstance(cell, dict) and bool(cell) for cell, row in zip(cells, rows, strict=True))
+    multi_label |= any(row and len(row) > 1 for row in rows) or (
+        not model_labels and zeros > MIN_ZERO_SHARE * len(rows)
+    )
+    return rows if multi_label else [row or None for row in rows]
 
 
 def _parsed(cells: list[Cell], places: Sequence[Place], separator: str | None, known: set[str]) -> list[Cell]:
@@ -109,8 +114,8 @@ def _vectors_as_objects(cells: list[Cell], places: Sequence[Place]) -> list[Cell
     lengths = Counter(map(len, lists))
     width = max(lengths, key=lengths.__getitem__, default=0)
     mostly_repeats = 2 * sum(_has_repeats(cell) and _number(cell[0]) is not None for cell in lists) > len(lists)
-    all_vectors = len(lengths) == 1 and all(map(_is_vector, lists)) and any(cell != lists[0] for cell in lists)
-    if width < 2 or not (mostly_repeats or all_vectors):
+    unlike_sets = any(map(_has_repeats, lists)) or (len(lengths) == 1 and any(cell != lists[0] for cell in lists))
+    if width < 2 or not (mostly_repeats or (unlike_sets and all(map(_is_vector, lists)))):
         return cells
     names = list(map(str, range(width)))
     logger.warning("Each list is read as a number for each of %d labels, named by position: 0 to %d", width, width - 1)

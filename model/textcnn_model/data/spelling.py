@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
 
-_PADDED = re.compile(r"(0|-?[1-9][0-9]*)\.0+|-(0)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2})[T ]00:00:00")
+# In many countries, 1.000 is a thousand.
+_PADDED = re.compile(r"(0|-?[1-9][0-9]*)\.(?!000$)0+|-(0)\.0+|([0-9]{4}-[0-9]{2}-[0-9]{2})[T ]00:00:00")
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _VERSION = re.compile(r"[0-9]+\.[0-9]*[1-9]0|[0-9]+(\.[0-9]+){2,}")
 

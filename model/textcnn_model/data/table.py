@@ -124,7 +124,7 @@ def sample_of(items: Iterable[_Item], size_of: Callable[[_Item], int]) -> list[_
 
 def describe(places: Sequence[Place]) -> str:
     if isinstance(places[0], str):
-        return listing(places).replace("'", "")
+        return ", ".join(map(str, places[:10])) + (f" and {len(places) - 10:,} more" if places[10:] else "")
     return f"line{'s' if len(places) > 1 else ''} {listing(places)}"
 
 

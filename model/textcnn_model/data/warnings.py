@@ -1,7 +1,6 @@
 """Rows that can be read, but probably not as their author meant. Only the user knows, so they are told."""
 
 import logging
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -52,12 +51,14 @@ def _joined_labels(examples: Sequence[Example], labels: Sequence[str], known: se
     """Names often hold a space or a slash, so there it takes every part being a label. Elsewhere one part will do."""
     present = known.union(labels)
     for separator in _SEPARATORS + _WORD_JOINERS:
-        enough, joined = any if separator in _SEPARATORS else all, []
+        joined = []
         for label in labels:
             if separator in label and label not in known:
                 parts = [part.strip() for part in label.split(separator)]
-                is_vector = len(parts) > 2 and re.fullmatch("[01]+", "".join(parts)) and max(map(len, parts)) == 1
-                if all(parts) and (is_vector or enough(part in present for part in parts)):
+                found = [part for part in parts if part in present]
+                is_vector = len(parts) > 2 and set(parts) <= {"0", "1"}
+                one_will_do = separator in _SEPARATORS and any(len(part) > 1 for part in found)  # Not C in C#.NET.
+                if all(parts) and (found == parts or one_will_do or is_vector):
                     joined.append(label)
         if joined:
             yield (

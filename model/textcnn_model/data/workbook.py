@@ -78,7 +78,7 @@ def _sheets(path: Path) -> Iterator[list[Any]]:
             UnpackedLimit(path).check(sum(each.file_size for each in reader.archive.infolist()))
             reader.read()
             yield reader.wb.worksheets
-    except (BadZipFile, LookupError, ParseError, ValueError, TypeError) as error:
+    except (BadZipFile, LookupError, ParseError, ValueError, TypeError, RuntimeError) as error:
         raise DataError(f"this is not an .xlsx workbook, or it has a password ({one_line(error)})") from error
 
 
