@@ -162,6 +162,7 @@ def test_parquet_keeps_its_types(score, tmp_path):
         ("in.csv", ",text\n0,a\n1,b\n", ["a", "b"]),
         ("in.csv", "text\n" + "a\n" * 300 + 'b\tc\n""\n', [*"a" * 300, "b\tc", ""]),
         ("in.csv", "text\n" + "a\n" * 1000 + "text\n", [*"a" * 1000, "text"]),
+        ("in.csv", 'id, text\n1, a\n2,"b, c"\n', ["a", "b, c"]),
         ("in.txt", "Email, phone or post\nlate, again\nrefund\n", ["Email, phone or post", "late, again", "refund"]),
         ("in.jsonl", '{"text": null, "items": [{"text": "a"}, {"text": "b"}]}', [None]),
     ],
@@ -170,6 +171,7 @@ def test_parquet_keeps_its_types(score, tmp_path):
         "pandas index",
         "one column",
         "a text like the name",
+        "spaced out",
         "lines with commas",
         "one nested row",
     ],
@@ -285,9 +287,10 @@ def test_the_only_copy_of_an_input_keeps_its_cells(score, tmp_path, link, source
     assert (own, other["text"]) == ({"text": "- refund", "@phone": "+44 20 7946 0958"}, "'=1+1")
 
 
-def test_an_input_that_is_piped_over_itself_keeps_its_cells(bundle, tmp_path):
-    (out := tmp_path / "in.csv").write_text(PHONES)
-    textcnn("score", "-", "--model", bundle, "--out", out, "--overwrite", input=out.read_bytes(), check=True)
+@pytest.mark.parametrize(("name", "pack"), [("in.csv", bytes), ("in.csv.gz", gzip.compress)])
+def test_an_input_that_is_piped_over_itself_keeps_its_cells(bundle, tmp_path, name, pack):
+    (out := tmp_path / name).write_bytes(pack(PHONES.encode()))
+    textcnn("score", "-", "--model", bundle, "--out", out, "--overwrite", input=PHONES.encode(), check=True)
     assert theirs(rows_of(out)) == [{"text": "- refund", "@phone": "+44 20 7946 0958"}]
 
 

@@ -18,6 +18,7 @@ from textcnn_model.errors import DataError
 _DELIMITERS = "\t;|,"  # In order of preference: it is commas that texts hold most often.
 _NO_DELIMITER = "\x1f"
 _SAMPLE_LINES = 200
+MIN_FULL_SHARE = 0.7
 
 csv.field_size_limit(2 * MAX_ROW_SIZE + 1)  # The most that a sample can hold. The default is 128 KB.
 
@@ -41,6 +42,16 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     dialect = dialect._replace(skipinitialspace=_is_spaced_out(sample, dialect))
     return table_from_grid(
         path, lambda: _parse(read_lines(path, options.encoding), dialect, strict=True), options, delimited=True
+    )
+
+
+def has_header(sample: list[str], options: ReadOptions) -> bool:
+    """A text may begin "Email, phone and ...", but then few of the lines below it have as many cells."""
+    rows = filled_sample(_parse(sample, _likeliest_dialect(sample, options)))
+    if (header := find_header(rows, options)) is None:
+        return False
+    return sum(len(row.cells) >= len(rows[header].cells) for row in rows[header:]) >= MIN_FULL_SHARE * len(
+        rows[header:]
     )
 
 
@@ -96,7 +107,8 @@ def _each_line_is_a_row(cells: list[str], dialect: Dialect) -> bool:
 def _is_spaced_out(sample: list[str], dialect: Dialect) -> bool:
     """Whether a space after a separator is the file's style, as in `1, "a, b"`, rather than part of a cell."""
     kept = [row.cells for row in _parse(sample, dialect._replace(skipinitialspace=False))]
-    if any(cells[1:] for cells in kept) and all(cell[:1] in " " for cells in kept for cell in cells[1:]):
+    unquoted = [cell for cells in kept for cell in cells[1:] if cell and not {dialect.delimiter, '"', "\n"} & set(cell)]
+    if unquoted and all(cell.startswith(" ") for cell in unquoted):
         return True
     skipped = (row.cells for row in _parse(sample, dialect))
     return any(list(map(str.strip, a)) != list(map(str.strip, b)) for a, b in zip(kept, skipped, strict=False))

@@ -93,12 +93,12 @@ def read_lines(path: Path, encoding: str, errors: str = "strict", limit: int = M
 
 
 def read_whole(path: Path, encoding: str, limit: int = MAX_ROW_SIZE) -> str:
-    content = io.StringIO(newline="")
+    lines, size = [], 0
     for line in read_lines(path, encoding, limit=limit):
-        content.write(line)
-        if content.tell() > limit:
+        lines.append(line)
+        if (size := size + len(line)) > limit:
             raise too_long("the file", limit)
-    return content.getvalue()
+    return "".join(lines)
 
 
 def _archive(path: Path) -> zipfile.ZipFile:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from textcnn_model.data.columns import LABEL, TEXT
-from textcnn_model.data.delimited import read_delimited
-from textcnn_model.data.grid import find_header
+from textcnn_model.data.delimited import has_header, read_delimited
 from textcnn_model.data.lines import read_lines
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Row, RowTable, Table, describe, sample_of
@@ -15,7 +14,6 @@ from textcnn_model.data.table import Row, RowTable, Table, describe, sample_of
 logger = logging.getLogger(__name__)
 
 _FASTTEXT_LABELS = re.compile(r"(?<!\S)__label__(\S+)")
-MIN_FULL_SHARE = 0.7
 
 
 def read_plain(path: Path, options: ReadOptions) -> Table:
@@ -24,13 +22,8 @@ def read_plain(path: Path, options: ReadOptions) -> Table:
         table = RowTable(path, [TEXT.name, LABEL.name], lambda: _fasttext_rows(path, options))
         table.label_separator = " "
         return table
-    rows_of_cells = [re.split("[,;|]", line.replace('"', "")) for line in filled]
-    header = find_header([Row(0, cells) for cells in rows_of_cells], options)
-    if header is not None:  # A text may begin "Email, phone and ...", but then few others have that many cells.
-        full = [len(cells) >= len(rows_of_cells[header]) for cells in rows_of_cells[header:]]
-        header = header if sum(full) >= MIN_FULL_SHARE * len(full) else None
     told = options.label_columns or options.quote_char or options.escape_char
-    if not filled or header is not None or _has_tabs(filled) or told:
+    if not filled or told or _has_tabs(filled) or has_header(filled, options):
         return read_delimited(path, options)
     return RowTable(path, [TEXT.name], lambda: (Row(at, [line], len(line)) for at, line in _lines(path, options)))
 

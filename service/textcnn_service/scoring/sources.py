@@ -1,16 +1,17 @@
 """Find the files that a job reads, and tell whether they are the ones that it began with."""
 
 import codecs
-import filecmp
 import hashlib
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from textcnn_model.data.formats import Part, files_in, find_parts, naming_the_file
 from textcnn_model.data.lines import open_bytes
+from textcnn_model.errors import DataError
 from textcnn_service.scoring.errors import ScoringError
 
 STANDARD_INPUT = Path("-")
@@ -39,7 +40,10 @@ def parts_to_score(paths: Sequence[Path], out: Path) -> list[Part]:
 
 def is_replaced_by(path: Path, out: Path, was_piped: bool) -> bool:
     """Whether `out` is this input, under any name. Only its content can tell where a pipe came from."""
-    return out.is_file() and (filecmp.cmp(path, out, shallow=False) if was_piped else path.samefile(out))
+    if out.is_file() and was_piped:
+        with suppress(DataError), naming_the_file(out), open_bytes(path) as piped, open_bytes(out) as existing:
+            return hashlib.file_digest(piped, "sha256").digest() == hashlib.file_digest(existing, "sha256").digest()
+    return out.is_file() and path.samefile(out)
 
 
 def is_stream(path: Path) -> bool:
