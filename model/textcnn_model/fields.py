@@ -12,7 +12,7 @@ _SEPARATORS = re.compile(r"[\s_-]")
 
 
 def join_fields(values: Iterable[str]) -> str:
-    """The one text that a model reads, in training and ever after."""
+    """The one text that a model reads, both in training and in prediction."""
     return "\n".join(filter(None, map(str.strip, values)))
 
 

@@ -10,7 +10,7 @@ from textcnn_model.fields import name_key
 
 @dataclass(frozen=True)
 class Role:
-    """`own_names` settle the matter. One of `usual_names` does only if it has no rival in the file."""
+    """A column with one of `own_names` is preferred. One of `usual_names` is chosen only if no other column has one."""
 
     name: str
     own_names: frozenset[str]
@@ -48,7 +48,7 @@ class Role:
 
 
 def text_matches(columns: Sequence[str], options: ReadOptions) -> list[int]:
-    """The columns whose names would do for a text, or for a field of one."""
+    """The columns whose names suggest a text, or a field of one."""
     return [index for wanted in _wanted(columns, options) for index in TEXT.matches(columns, wanted)]
 
 
@@ -80,7 +80,8 @@ def _wanted(columns: Sequence[str], options: ReadOptions) -> Sequence[str | None
     if options.text_columns:
         return options.text_columns
     keys, fields = set(map(name_key, columns)), options.model_fields
-    whole_text = len(fields) < 2 or not keys.isdisjoint(TEXT.own_names)  # A "title" would be just a part of one.
+    # For a model of several fields, a column such as "title" holds only a part of the text.
+    whole_text = len(fields) < 2 or not keys.isdisjoint(TEXT.own_names)
     return [None] if keys.isdisjoint(map(name_key, fields)) and whole_text else fields
 
 

@@ -15,7 +15,7 @@ from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Row, Table, sample_of
 from textcnn_model.errors import DataError
 
-_DELIMITERS = "\t;|,"  # In order of preference: it is commas that texts hold most often.
+_DELIMITERS = "\t;|,"  # In order of preference. The comma is last, as texts often contain one.
 _NO_DELIMITER = "\x1f"
 _SAMPLE_LINES = 200
 MIN_FULL_SHARE = 0.7
@@ -117,7 +117,7 @@ def _is_spaced_out(sample: list[str], dialect: Dialect) -> bool:
 def _tabs_are_quoted(path: Path, options: ReadOptions, dialect: Dialect) -> bool:
     """Spreadsheets quote the cells of a TSV file, and scripts do not: in theirs a quote mark is just text.
 
-    Read as quoted, a script's file either breaks or has whole rows inside a cell, though each line is a row as it is.
+    A script's file, if read as quoted, either fails to parse or gets whole rows inside one cell.
     """
     rows = _parse(read_lines(path, options.encoding), dialect._replace(quotechar='"'), strict=True)
     try:

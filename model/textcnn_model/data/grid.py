@@ -83,7 +83,7 @@ def _skip_titles(sample: Sequence[Row], options: ReadOptions) -> int:
 
 
 def _has_header(sample: Sequence[Row], options: ReadOptions) -> bool:
-    """Whether a first row with no familiar name in it is a header. A label comes again; a name does not."""
+    """Whether a first row with no familiar name in it is a header. It is not if one of its values repeats below."""
     if options.header is not None:
         return options.header
     cells = _strings(sample[0])

@@ -1,4 +1,4 @@
-"""Tell a text again, without keeping it."""
+"""Hashes of texts, for recognizing a training row without storing it."""
 
 import hashlib
 import unicodedata
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from textcnn_model.data.example import Example
 
-# With a million rows on record, one other text in 4,000 is taken for one of them.
-_MARK = np.dtype("<u4")
+# With a million training rows, about one new text in 4,000 is mistaken for one of them.
+_SHORT_HASH = np.dtype("<u4")
 
 
 def text_hashes(examples: Iterable[Example]) -> NDArray[np.uint64]:
@@ -22,8 +22,8 @@ def text_hashes(examples: Iterable[Example]) -> NDArray[np.uint64]:
 
 def record_of(examples: Iterable[Example]) -> bytes:
     """Four bytes of each distinct text's hash, sorted."""
-    return np.unique(text_hashes(examples).astype(_MARK)).tobytes()
+    return np.unique(text_hashes(examples).astype(_SHORT_HASH)).tobytes()
 
 
 def on_record(examples: Iterable[Example], record: bytes) -> NDArray[np.bool_]:
-    return np.isin(text_hashes(examples).astype(_MARK), np.frombuffer(record, _MARK))
+    return np.isin(text_hashes(examples).astype(_SHORT_HASH), np.frombuffer(record, _SHORT_HASH))

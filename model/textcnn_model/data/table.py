@@ -12,7 +12,7 @@ from textcnn_model.data.limits import MAX_ROW_SIZE, UnpackedLimit, check_width, 
 from textcnn_model.errors import listing
 
 _CHUNK_SIZE = 2**21  # In characters.
-_MIN_CHUNK_ROWS = 128  # Each column costs something for each chunk, so wide rows need larger chunks.
+MIN_CHUNK_ROWS = 128  # Each column costs something for each chunk, so wide rows need larger chunks.
 _SAMPLE_ROWS = 1000
 _Item = TypeVar("_Item")
 
@@ -102,7 +102,7 @@ def in_runs(rows: Iterable[Row], path: Path, most: int = Table.chunk_rows) -> It
     for row in rows:
         run.append(row)
         size += row.size
-        if len(run) == most or (size > _CHUNK_SIZE and (len(run) >= _MIN_CHUNK_ROWS or size > MAX_ROW_SIZE)):
+        if len(run) == most or (size > _CHUNK_SIZE and (len(run) >= MIN_CHUNK_ROWS or size > MAX_ROW_SIZE)):
             if row.size > MAX_ROW_SIZE:
                 raise too_long(describe([row.place]))
             limit.check(total := total + size)

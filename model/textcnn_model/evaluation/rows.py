@@ -44,7 +44,7 @@ class FairRows(NamedTuple):
 
 def rows_for(bundle: Bundle, file: Path, options: ReadOptions, threshold: float | None) -> list[Example]:
     config, examples = bundle.config, _read(bundle, file, options)
-    # With a threshold, a file of nothing but other topics is a fair test.
+    # A model that can abstain may be tested on a file that has only labels it never saw.
     abstains = config.threshold_for(threshold) is not None
     check_labels(examples, config.labels, config.multi_label, all_may_be_unseen=abstains)
     return examples
@@ -80,7 +80,7 @@ def fair_rows(new: Bundle, old: Bundle, file: Path, options: ReadOptions) -> Fai
 
 
 def _new_spelling(new: Bundle, old: Bundle, for_new: list[Example], for_old: list[Example]) -> dict[str, str]:
-    """Two readings of one cell are one label. That also pairs a class's number with its name."""
+    """Pair the labels that the two models read from the same cell, such as a class's number and its name."""
     spelling = spellings(old.config.labels, new.config.labels)
     for before, after in zip(for_old, for_new, strict=True):
         if len(before.labels) == len(after.labels):
@@ -89,7 +89,7 @@ def _new_spelling(new: Bundle, old: Bundle, for_new: list[Example], for_old: lis
 
 
 def _read_own_columns(bundle: Bundle, file: Path, options: ReadOptions) -> list[Example]:
-    """Read by other columns, its training rows would go unrecognized. So `--text-column` is only a second choice."""
+    """Prefer the model's own columns to `--text-column`, as only their text matches its record of training rows."""
     if options.text_columns and (fields := bundle.config.text_fields):
         with suppress(DataError):
             return _read(bundle, file, replace(options, text_columns=fields))

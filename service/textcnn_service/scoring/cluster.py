@@ -33,7 +33,7 @@ from textcnn_service.scoring.workspace import sync, workspace_for
 _ROWS_PER_PIECE = 100_000
 _ORIGIN = pa.schema([("source_file", pa.string()), ("source_row", pa.int64())])
 _STATS_KEY = b"textcnn_stats"
-_MARKER = "_SUCCESS"  # As Spark and Hadoop leave.
+_MARKER = "_SUCCESS"  # Spark and Hadoop mark a finished folder with this file.
 
 
 class _Piece(NamedTuple):
@@ -50,7 +50,7 @@ def run_on_ray(job: ScoringJob, classifier: Classifier, actors: int | None) -> S
         stamps = [sources.stamp(each.path) for each in parts]
         writer = _PieceWriter(job, classifier)
         pieces = list(_pieces(parts, writer, workspace.work))
-        # Hashing would pull the whole data set through this machine. A copy can keep its time, but not its ctime.
+        # Hashing would pull the whole data set through this machine. ctime catches an edit that keeps the mtime.
         marks = (f"{each.path}{stamp}{each.path.stat().st_ctime_ns}" for each, stamp in zip(parts, stamps, strict=True))
         progress = workspace.resume(job.fingerprint(marks, classifier.version, writer.added.schema.names), set())
         workspace.work.mkdir(exist_ok=True)
@@ -126,9 +126,9 @@ def _distribute(
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         ray.data.DataContext.get_current().enable_progress_bars = False
         resources = ray.cluster_resources()
-        on_gpus = classifier.on_gpu and "GPU" in resources  # Ray hides them from an actor that does not ask.
+        on_gpus = classifier.on_gpu and "GPU" in resources  # An actor sees a GPU only if it asks for one.
         actors = min(actors or max(int(resources.get("GPU" if on_gpus else "CPU", 1)), 1), len(pieces))
-        # Pieces come from memory, so no task needs a core, and actors can take them all.
+        # A list in memory needs no read tasks, so the actors can have every core.
         numbers = ray.data.from_items([{"id": index} for index in range(len(pieces))], override_num_blocks=len(pieces))
         finished = numbers.map_batches(
             _Actor,

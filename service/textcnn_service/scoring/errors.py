@@ -1,4 +1,4 @@
-"""How a scoring job can fail, beyond its data and its model."""
+"""Failures of a scoring job, other than those of its data or its model."""
 
 from textcnn_model.errors import TextCNNError
 
@@ -7,5 +7,5 @@ class ScoringError(TextCNNError):
     """The job cannot start, or cannot go on."""
 
 
-class ScorerAwayError(ScoringError):
-    """The server has stayed away."""
+class ServerUnavailableError(ScoringError):
+    """The server could not be reached, even after retries."""

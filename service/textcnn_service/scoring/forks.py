@@ -1,6 +1,6 @@
 """Score on several cores, in forked copies of this process.
 
-They share the loaded model's memory, as threads would, but not the interpreter, which a sixth of the work needs.
+Forks share the loaded model's memory, as threads would. Unlike threads, they do not wait for each other on the GIL.
 """
 
 import multiprocessing
@@ -33,7 +33,7 @@ def map_on_forks(
 def _begin(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
-    tokenizers.set_max_threads(1)  # Its threads did not survive the fork, and each process has a core's work anyway.
+    tokenizers.set_max_threads(1)  # Its thread pool does not survive a fork, and each process gets one core.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

@@ -20,7 +20,7 @@ from textcnn_model.data.table import Chunk
 from textcnn_service.ordered import map_on_threads
 from textcnn_service.scoring import sources
 from textcnn_service.scoring.columns import AddedColumns, OutputOptions, Stats
-from textcnn_service.scoring.errors import ScorerAwayError, ScoringError
+from textcnn_service.scoring.errors import ScoringError, ServerUnavailableError
 from textcnn_service.scoring.forks import map_on_forks
 from textcnn_service.scoring.inputs import Input
 from textcnn_service.scoring.outputs import Delimited, Rendered, output_kind
@@ -94,7 +94,7 @@ def run_job(job: ScoringJob, load_scorer: Callable[[], Scorer]) -> Stats:
         try:
             with closing(spread(process, islice(chunks, progress.chunks, None), scorer.concurrency)) as rendered:
                 _append(output.start(), rendered, workspace, progress, inputs)
-        except ScorerAwayError as error:
+        except ServerUnavailableError as error:
             raise ScoringError(
                 f"{error}; {progress.stats.rows:,} rows are kept, and the same command resumes"
             ) from error

@@ -58,7 +58,7 @@ class Output:
 class JsonLines(Output):
     def render(self, source: Input, chunk: Chunk, added: Added) -> Rendered:
         if isinstance(chunk, JsonChunk):
-            # Each row's object is left open for our fields to go in.
+            # Drop each object's closing brace, so that the new fields can follow.
             starts = [each[:-1] + b"," if each != b"{}" else b"{" for each in self._own_lines(chunk, added)]
             return Rendered(self._compressed(_json_lines(starts, added)))
         theirs = {key: chunk.values(key) for key in source.table.keys if key not in added}
@@ -132,7 +132,7 @@ class Delimited(_Tabular):
 
 
 class Parquet(_Tabular):
-    """Parquet cannot be appended to, so chunks wait as Arrow streams."""
+    """Parquet cannot be appended to, so chunks are saved as Arrow streams and converted at the end."""
 
     _typed = True
 
@@ -162,7 +162,7 @@ class Parquet(_Tabular):
         return finished
 
     def _field(self, alike: list[pa.Field]) -> pa.Field:
-        name, fields = alike[0].name, list(map(_with_room, alike))
+        name, fields = alike[0].name, list(map(_with_wide_indices, alike))
         if len(fields) == len(self._inputs) and all(field.equals(fields[0]) for field in fields):
             return fields[0]
         try:
@@ -186,7 +186,7 @@ def output_kind(path: Path) -> type[Output]:
     raise ScoringError(f"{path} should end in .csv, .tsv or .jsonl (with or without .gz), or .parquet")
 
 
-def _with_room(field: pa.Field) -> pa.Field:
+def _with_wide_indices(field: pa.Field) -> pa.Field:
     """Each row group may have categories of its own, and together they can outgrow a small index."""
     if not pa.types.is_dictionary(field.type):
         return field

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from textcnn_model.options import Options
 from textcnn_model.prediction import Prediction
 from textcnn_model.results import Results
-from textcnn_service.scoring.errors import ScorerAwayError, ScoringError
+from textcnn_service.scoring.errors import ScoringError, ServerUnavailableError
 
 if TYPE_CHECKING:
     from textcnn_model.classifier import Classifier
@@ -83,7 +83,7 @@ def over_http(client: "Client", concurrency: int, mixed_versions: bool) -> Score
                     check_version(batch.version, batch.predictions[0], options.top_k)
                 blocks.append(keep(RemoteResults(batch.predictions, model.labels), batch.version))
         except UnavailableError as error:
-            raise ScorerAwayError(str(error)) from error
+            raise ServerUnavailableError(str(error)) from error
         return blocks
 
     return Scorer(model.version, model.labels, multi_label, model.text_fields, concurrency, in_blocks)

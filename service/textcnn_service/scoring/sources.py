@@ -39,7 +39,7 @@ def parts_to_score(paths: Sequence[Path], out: Path) -> list[Part]:
 
 
 def is_replaced_by(path: Path, out: Path, was_piped: bool) -> bool:
-    """Whether `out` is this input, under any name. Only its content can tell where a pipe came from."""
+    """Whether `out` is this input, under any name. A pipe has no name, so its content is compared."""
     if out.is_file() and was_piped:
         with suppress(DataError), naming_the_file(out), open_bytes(path) as piped, open_bytes(out) as existing:
             return hashlib.file_digest(piped, "sha256").digest() == hashlib.file_digest(existing, "sha256").digest()

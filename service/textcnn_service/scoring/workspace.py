@@ -1,4 +1,4 @@
-"""A hidden folder beside the output, where a job's work waits until it is whole."""
+"""A hidden folder beside the output, which holds a job's unfinished output."""
 
 import fcntl
 import logging
@@ -22,14 +22,14 @@ _PROGRESS_FILE = "progress.json"
 
 
 class Progress(msgspec.Struct):
-    """How much of the work is whole. It is checked rather than synced, as waiting for the disk would idle the cores."""
+    """How much of the output is written. A checksum verifies it on resuming, as fsync after each chunk is slow."""
 
-    job: dict[str, str]  # Everything that the output depends on, by a name for the user.
+    fingerprint: dict[str, str]  # Everything that the output depends on. The keys are shown to the user.
     size: int = 0
     checksum: int = 0  # CRC-32
     chunks: int = 0
     stats: Stats = msgspec.field(default_factory=Stats)
-    publishing: Stamp | None = None  # That of the finished output, once it is about to be renamed.
+    publishing: Stamp | None = None  # The finished output's stamp, saved just before it is renamed.
 
 
 class Workspace:
@@ -39,22 +39,26 @@ class Workspace:
         self._saved: Progress | None = None
         with suppress(OSError, msgspec.DecodeError):
             self._saved = msgspec.json.decode((folder / _PROGRESS_FILE).read_bytes(), type=Progress)
-        # A job that was killed just after its last rename has only to tidy up.
+        # If a job was killed just after it renamed its output, that output may be replaced without --overwrite.
         self._out_is_ours = bool(self._saved and out.exists() and self._saved.publishing == stamp(out))
         self._check_replaceable()
         for abandoned in list(folder.glob(f"{SPOOL_PREFIX}*")):
             _remove(abandoned)
 
-    def resume(self, job: dict[str, str], may_differ: set[str]) -> Progress:
+    def resume(self, fingerprint: dict[str, str], may_differ: set[str]) -> Progress:
         saved = self._saved
         if saved is not None:
-            changed = [name for name in job if name not in may_differ and saved.job.get(name) != job[name]]
+            changed = [
+                key
+                for key, value in fingerprint.items()
+                if key not in may_differ and saved.fingerprint.get(key) != value
+            ]
             if not changed and self._is_intact(saved):
                 return saved
             if changed:
                 logger.warning("Starting afresh, as the %s changed since the unfinished run", " and ".join(changed))
         self.discard()
-        self.save(progress := Progress(job))
+        self.save(progress := Progress(fingerprint))
         return progress
 
     def discard(self) -> None:
@@ -66,7 +70,7 @@ class Workspace:
         incoming.replace(self.folder / _PROGRESS_FILE)
 
     def publish(self, finished: Path, progress: Progress) -> None:
-        self._check_replaceable()  # Again: hours may have passed.
+        self._check_replaceable()  # A file may have appeared there while the job ran.
         sync(finished)
         self.save(msgspec.structs.replace(progress, publishing=stamp(finished)))
         if self.out.exists():
@@ -96,7 +100,7 @@ def workspace_for(out: Path, overwrite: bool) -> Iterator[Workspace]:
     out = out.resolve()
     folder = out.with_name(f".{out.name}.partial")
     try:
-        # The rows for a private output must not be readable on their way there.
+        # If the existing output is private, the unfinished one must be too.
         folder.mkdir(0o700 if out.exists() and not out.stat().st_mode & 0o004 else 0o777, parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)
         try:
@@ -108,8 +112,8 @@ def workspace_for(out: Path, overwrite: bool) -> Iterator[Workspace]:
                 yield Workspace(out, folder, overwrite)
             finally:
                 with suppress(OSError):
-                    folder.rmdir()  # Only if there is nothing to resume.
-                fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a fork lives.
+                    folder.rmdir()  # This fails, as it should, if there is work to resume.
+                fcntl.flock(lock, fcntl.LOCK_UN)  # Closing alone would leave the lock held by any worker process.
         finally:
             os.close(lock)
     except OSError as error:
