@@ -10,7 +10,9 @@ from textcnn_model.errors import DataError, listing
 _SPLIT = re.compile(
     r"(?<![a-z])(train|test|dev|val|eval|holdout)(?:ing|id|idation|uation|elopment)?(?:set|data)?(?![a-z])"
 )
-_BESIDE_SPLITS = LABEL.own_names | LABEL.usual_names | {"vocab", "unsup", "unsupervised", "unlabeled", "unlabelled"}
+_BESIDE_SPLITS = (
+    LABEL.own_names | LABEL.usual_names | {"vocab", "stopwords", "unsup", "unsupervised", "unlabeled", "unlabelled"}
+)
 
 
 def refuse_split_classes(classes: Sequence[Path]) -> None:
