@@ -21,7 +21,7 @@ from benchmarks.load import CORES, Server, serve
 from benchmarks.posts import write_posts
 from benchmarks.workload import build_workload, read_texts
 from textcnn_service.cli.serve import DEMO
-from textcnn_service.server.schemas import MAX_BODY_BYTES, MAX_TEXTS
+from textcnn_service.schemas import MAX_BODY_BYTES, MAX_TEXTS
 
 _REQUESTS = 1_000_000
 _RELOADS = 50

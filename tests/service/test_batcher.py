@@ -4,11 +4,11 @@ from time import perf_counter
 import pytest
 
 from textcnn_model.errors import InvalidInputError
-from textcnn_service.server.batcher import Batcher, Job
+from textcnn_service.server.core.batcher import Batcher, Job
+from textcnn_service.server.core.pace import Pace
 from textcnn_service.server.errors import CallerLeftError, DeadlineError, OverloadedError
-from textcnn_service.server.metrics.ledger import private_ledger
-from textcnn_service.server.metrics.recording import Metrics
-from textcnn_service.server.pace import Pace
+from textcnn_service.server.telemetry.ledger import private_ledger
+from textcnn_service.server.telemetry.recording import Metrics
 
 LARGE = ["refund"] * 5000
 

@@ -70,7 +70,10 @@ def test_two_models_with_one_name_are_refused(bundle):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("textcnn_service.server.run", {"torch", "onnx"}), ("textcnn_service.cli", {"torch", "numpy", "fastapi"})],
+    [
+        ("textcnn_service.server.processes.run", {"torch", "onnx"}),
+        ("textcnn_service.cli", {"torch", "numpy", "fastapi"}),
+    ],
 )
 def test_imports_stay_light(module, unwanted):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)

@@ -11,7 +11,7 @@ from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import DataError, InvalidInputError
 from textcnn_service import Client, RefusedError
-from textcnn_service.server.schemas import MAX_TEXTS
+from textcnn_service.schemas import MAX_TEXTS
 
 AS_TRAINED = ReadOptions(text_columns=("subject", "body"), label_columns=("team",))
 

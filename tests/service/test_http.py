@@ -145,7 +145,9 @@ def test_a_client_that_asks_leave_and_does_not_wait_keeps_its_connection(server)
 
 
 def test_a_fault_of_our_own_is_logged_and_fails_only_its_request(bundle):
-    broken = "from textcnn_service import cli; from textcnn_service.server import models; del models.Models.describe"
+    broken = (
+        "from textcnn_service import cli; from textcnn_service.server.core import models; del models.Models.describe"
+    )
     with serving(bundle, command=[sys.executable, "-c", f"{broken}; cli.main()"]) as server:
         with server.connect() as connection:
             last = post_bytes({"text": "refund"}, headers="Connection: close\r\n")

@@ -12,7 +12,7 @@ from tests.support import TICKETS, serving, wait_until
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.split import split
-from textcnn_service.server.metrics.drift import divergence
+from textcnn_service.server.telemetry.drift import divergence
 
 
 def test_metrics_count_requests_and_texts_under_fixed_labels(server):

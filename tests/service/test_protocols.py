@@ -18,7 +18,7 @@ from open_inference.grpc.service import GRPCInferenceServiceStub
 from tests.service.tensors import TEXTS, framed, rpc_request, tensor
 from tests.support import serving, textcnn, wait_until
 from textcnn_model import Classifier
-from textcnn_service.server.schemas import MAX_TEXTS
+from textcnn_service.schemas import MAX_TEXTS
 
 INFER = "/v2/models/tickets/infer"
 

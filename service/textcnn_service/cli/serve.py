@@ -86,7 +86,7 @@ def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: Any, **ch
             raise click.UsageError(f"{options.flag_of(unsupported)} cannot be applied to --grpc-port")
     settings = Settings(models=models or (str(DEMO),), api_keys=_keys(api_keys, api_key_file), **choices)
 
-    from textcnn_service.server.run import run
+    from textcnn_service.server.processes.run import run
 
     run(settings)
 

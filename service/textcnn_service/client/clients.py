@@ -13,7 +13,7 @@ from textcnn_model.prediction import Prediction
 from textcnn_service.client.dialogue import Dialogue, Exchange, Outcome, Reply, ServedModel, split
 from textcnn_service.client.errors import ClientError
 from textcnn_service.ordered import map_on_threads
-from textcnn_service.server.schemas import BulkReply
+from textcnn_service.schemas import BulkReply
 
 _CLOSING_SECONDS = 2
 

@@ -24,7 +24,7 @@ from textcnn_model.arguments import check_options, checked_texts
 from textcnn_model.errors import InvalidInputError, one_line
 from textcnn_model.fields import Text
 from textcnn_service.client.errors import RefusedError, UnavailableError
-from textcnn_service.server.schemas import BulkReply, ErrorReply, Limits, PredictRequest, ReplySize, SentText
+from textcnn_service.schemas import BulkReply, ErrorReply, Limits, PredictRequest, ReplySize, SentText
 
 logger = logging.getLogger(__name__)
 

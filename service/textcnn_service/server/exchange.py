@@ -5,7 +5,7 @@ import re
 from itertools import count
 from time import perf_counter
 
-from textcnn_service.server.batcher import Job
+from textcnn_service.server.core.batcher import Job
 
 Headers = list[tuple[bytes, bytes]]
 

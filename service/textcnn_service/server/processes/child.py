@@ -11,12 +11,12 @@ import msgspec
 import uvloop
 
 from textcnn_model.errors import TextCNNError
-from textcnn_service.server.logs import configure_logs
-from textcnn_service.server.metrics.ledger import open_ledger
+from textcnn_service.server.core.tasks import BackgroundTasks
 from textcnn_service.server.processes import channel
 from textcnn_service.server.processes.snapshot import Snapshot
-from textcnn_service.server.tasks import BackgroundTasks
-from textcnn_service.server.worker import Worker
+from textcnn_service.server.processes.worker import Worker
+from textcnn_service.server.telemetry.ledger import open_ledger
+from textcnn_service.server.telemetry.logs import configure_logs
 
 logger = logging.getLogger(f"{__package__}.child")
 

@@ -16,14 +16,14 @@ from typing import Any
 
 from textcnn_model.bundle import Bundle
 from textcnn_model.errors import BundleError
+from textcnn_service.server.core.memory import return_free_memory
+from textcnn_service.server.core.reloading import on_loader_thread
 from textcnn_service.server.errors import StartError
-from textcnn_service.server.memory import return_free_memory
-from textcnn_service.server.metrics.ledger import create_shared_ledger, open_ledger, vacate
 from textcnn_service.server.processes import channel
 from textcnn_service.server.processes.snapshot import Snapshot
 from textcnn_service.server.processes.worker_process import RETRY_SEND_SECONDS, WorkerProcess
-from textcnn_service.server.reloading import on_loader_thread
 from textcnn_service.server.settings import Settings
+from textcnn_service.server.telemetry.ledger import create_shared_ledger, open_ledger, vacate
 
 logger = logging.getLogger(__name__)
 

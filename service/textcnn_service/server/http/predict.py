@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_service.server import routes
-from textcnn_service.server.adapters.call import HttpCall
-from textcnn_service.server.adapters.hugging_face import HuggingFaceCall
-from textcnn_service.server.adapters.kserve_v1 import V1Call
-from textcnn_service.server.adapters.native import NativeCall
-from textcnn_service.server.adapters.open_inference import OpenInferenceCall
-from textcnn_service.server.body import Budget, read_body
+from textcnn_service.server.core.models import Models
 from textcnn_service.server.errors import MalformedRequestError, WrongMethodError
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.models import Models
-from textcnn_service.server.protocol import Connection
+from textcnn_service.server.http.adapters.call import HttpCall
+from textcnn_service.server.http.adapters.hugging_face import HuggingFaceCall
+from textcnn_service.server.http.adapters.kserve_v1 import V1Call
+from textcnn_service.server.http.adapters.native import NativeCall
+from textcnn_service.server.http.adapters.open_inference import OpenInferenceCall
+from textcnn_service.server.http.body import Budget, read_body
+from textcnn_service.server.http.protocol import Connection
 
 
 class Adapter(NamedTuple):

@@ -12,10 +12,10 @@ import msgspec
 
 from textcnn_model.classifier import Classifier, Scored
 from textcnn_model.prediction import Prediction
+from textcnn_service.schemas import ReplySize
+from textcnn_service.server.core.pace import Pace
 from textcnn_service.server.errors import CallerLeftError, DeadlineError, OverloadedError
-from textcnn_service.server.metrics.recording import ModelMetrics
-from textcnn_service.server.pace import Pace
-from textcnn_service.server.schemas import ReplySize
+from textcnn_service.server.telemetry.recording import ModelMetrics
 
 _REQUESTS_WORTH_GATHERING = 64
 _LONGEST_TURN_SECONDS = 0.25

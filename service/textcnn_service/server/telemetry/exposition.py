@@ -13,9 +13,9 @@ from prometheus_client.utils import floatToGoString
 
 from textcnn_model.classifier import Classifier
 from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
-from textcnn_service.server.metrics.drift import drift_by_signal
-from textcnn_service.server.metrics.ledger import BATCH_SIZES, MOST_LABELS, REASONS, SECONDS, Rows
 from textcnn_service.server.routes import ROUTES
+from textcnn_service.server.telemetry.drift import drift_by_signal
+from textcnn_service.server.telemetry.ledger import BATCH_SIZES, MOST_LABELS, REASONS, SECONDS, Rows
 
 Series = Iterable[tuple[Sequence[str], float]]
 

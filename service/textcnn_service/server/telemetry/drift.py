@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from textcnn_model.config import Config
-from textcnn_service.server.metrics.ledger import MOST_LABELS, Rows
+from textcnn_service.server.telemetry.ledger import MOST_LABELS, Rows
 
 LEAST_TEXTS = 100
 

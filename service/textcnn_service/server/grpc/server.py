@@ -14,22 +14,22 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from open_inference.grpc import protocol
 
 from textcnn_model.errors import InvalidInputError, listing
+from textcnn_service.schemas import MAX_BODY_BYTES
 from textcnn_service.server import routes
-from textcnn_service.server.adapters.tensors import (
+from textcnn_service.server.core.keys import Keys
+from textcnn_service.server.core.models import Models, check_version
+from textcnn_service.server.errors import CallerLeftError, MalformedRequestError, StartError, TooSlowError
+from textcnn_service.server.exchange import Exchange
+from textcnn_service.server.http.body import Budget
+from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings, address
+from textcnn_service.server.telemetry.reporting import Reporting
+from textcnn_service.server.tensors import (
     NO_CLASSIFICATION,
     Input,
     TensorCall,
     model_metadata,
     server_metadata,
 )
-from textcnn_service.server.body import Budget
-from textcnn_service.server.errors import CallerLeftError, MalformedRequestError, StartError, TooSlowError
-from textcnn_service.server.exchange import Exchange
-from textcnn_service.server.keys import Keys
-from textcnn_service.server.models import Models, check_version
-from textcnn_service.server.reporting import Reporting
-from textcnn_service.server.schemas import MAX_BODY_BYTES
-from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings, address
 
 Context = Any  # grpc.aio's, which has no types.
 Answer = Callable[[Any, Exchange], Awaitable[Any]]

@@ -8,9 +8,9 @@ from msgspec.json import encode
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
-from textcnn_service.server.adapters.call import HttpCall, decoded, json_items, json_list
+from textcnn_service.schemas import PredictRequest
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.schemas import PredictRequest
+from textcnn_service.server.http.adapters.call import HttpCall, decoded, json_items, json_list
 
 _DECODER = msgspec.json.Decoder(PredictRequest)
 _EXPECTED = 'send {"text": "..."} or {"texts": ["...", "..."]}; /docs has the rest'

@@ -12,12 +12,12 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
-from textcnn_service.server.discovery import add_discovery
-from textcnn_service.server.metrics.exposition import Exposition
-from textcnn_service.server.models import Models
-from textcnn_service.server.openapi import complete_schema, responses
-from textcnn_service.server.playground import add_playground
-from textcnn_service.server.schemas import ErrorReply, ModelDescription, ModelList, Status
+from textcnn_service.schemas import ErrorReply, ModelDescription, ModelList, Status
+from textcnn_service.server.core.models import Models
+from textcnn_service.server.http.discovery import add_discovery
+from textcnn_service.server.http.openapi import complete_schema, responses
+from textcnn_service.server.http.playground import add_playground
+from textcnn_service.server.telemetry.exposition import Exposition
 
 # `App` traces every route alike, and FastAPI's own spans would record paths and queries.
 _NO_TELEMETRY = TelemetryConfig(tracing=False, metrics=False, logs=False, auto_configure=False)

@@ -7,10 +7,10 @@ from msgspec.json import encode
 
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError, listing
-from textcnn_service.server.adapters.call import HttpCall, decoded, json_list
-from textcnn_service.server.adapters.tensors import INPUT, NO_CLASSIFICATION, Input, TensorCall
+from textcnn_service.server.core.models import check_version
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.models import check_version
+from textcnn_service.server.http.adapters.call import HttpCall, decoded, json_list
+from textcnn_service.server.tensors import INPUT, NO_CLASSIFICATION, Input, TensorCall
 
 _BINARY_HEADERS = b"content-type: application/octet-stream\r\ninference-header-content-length: %d\r\n"
 

@@ -4,15 +4,15 @@ from fastapi import FastAPI
 from msgspec.json import encode
 from starlette.types import Message, Scope
 
+from textcnn_service.schemas import ErrorReply
 from textcnn_service.server import routes
+from textcnn_service.server.core.keys import Keys
 from textcnn_service.server.errors import OverloadedError
 from textcnn_service.server.exchange import JSON, HttpExchange
-from textcnn_service.server.keys import Keys
-from textcnn_service.server.predict import PredictRoutes
-from textcnn_service.server.protocol import Connection
-from textcnn_service.server.reporting import Reporting
-from textcnn_service.server.schemas import ErrorReply
-from textcnn_service.server.throttle import Throttle
+from textcnn_service.server.http.predict import PredictRoutes
+from textcnn_service.server.http.protocol import Connection
+from textcnn_service.server.http.throttle import Throttle
+from textcnn_service.server.telemetry.reporting import Reporting
 
 
 class App:

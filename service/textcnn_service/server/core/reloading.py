@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from textcnn_model.bundle import FILE_NAMES, WEIGHTS_FILE, Bundle
 from textcnn_model.errors import TextCNNError
-from textcnn_service.server.metrics.ledger import Rows, record_reload
+from textcnn_service.server.telemetry.ledger import Rows, record_reload
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from time import perf_counter
 from textcnn_service.server import routes
 from textcnn_service.server.errors import REFUSALS, Refusal
 from textcnn_service.server.exchange import Exchange
-from textcnn_service.server.metrics.recording import Metrics
-from textcnn_service.server.tracing import Tracing
+from textcnn_service.server.telemetry.recording import Metrics
+from textcnn_service.server.telemetry.tracing import Tracing
 
 logger = logging.getLogger(__name__)
 

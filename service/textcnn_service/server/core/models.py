@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import listing
-from textcnn_service.server.batcher import Batcher
+from textcnn_service.schemas import Limits, ModelDescription
+from textcnn_service.server.core.batcher import Batcher
 from textcnn_service.server.errors import UnknownModelError
-from textcnn_service.server.metrics.recording import Metrics
-from textcnn_service.server.schemas import Limits, ModelDescription
 from textcnn_service.server.settings import Settings
+from textcnn_service.server.telemetry.recording import Metrics
 
 
 class Models:

@@ -14,10 +14,10 @@ from textcnn_model.config import Rate
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text, joined_texts
 from textcnn_model.prediction import Prediction
-from textcnn_service.server.batcher import Job
+from textcnn_service.schemas import MAX_REPLY_BYTES, ReplySize, check_count
+from textcnn_service.server.core.batcher import Job
 from textcnn_service.server.errors import MalformedRequestError, TooLargeError
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.schemas import MAX_REPLY_BYTES, ReplySize, check_count
 
 Part = TypeVar("Part")
 Decoded = TypeVar("Decoded")

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI
 
-from textcnn_service.server import routes, schemas
+from textcnn_service import schemas
+from textcnn_service.server import routes
 
 _REFERENCE = "#/components/schemas/{name}"
 _TYPES = (

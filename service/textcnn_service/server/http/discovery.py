@@ -8,8 +8,8 @@ from fastapi.responses import JSONResponse, RedirectResponse
 
 from textcnn_model.classifier import Classifier
 from textcnn_service.server import routes
-from textcnn_service.server.adapters.tensors import model_metadata, server_metadata
-from textcnn_service.server.models import Models
+from textcnn_service.server.core.models import Models
+from textcnn_service.server.tensors import model_metadata, server_metadata
 
 
 def add_discovery(api: FastAPI, models: Models, is_draining: Callable[[], bool]) -> None:

@@ -13,9 +13,9 @@ import httptools
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
+from textcnn_service.schemas import MAX_HEAD_BYTES
 from textcnn_service.server.errors import CallerLeftError, HeadTooLargeError, MalformedRequestError, TooSlowError
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.schemas import MAX_HEAD_BYTES
 
 Phase = Literal["idle", "arriving", "working", "unread"]
 

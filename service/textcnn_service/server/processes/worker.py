@@ -17,23 +17,23 @@ from fastapi import FastAPI
 from textcnn_model.allowance import cpu_allowance
 from textcnn_model.bundle import Bundle
 from textcnn_model.classifier import Classifier
-from textcnn_service.server import memory
-from textcnn_service.server.api import create_api
-from textcnn_service.server.app import App
-from textcnn_service.server.body import Budget
+from textcnn_service.server.core import memory
+from textcnn_service.server.core.keys import Keys
+from textcnn_service.server.core.models import Models
+from textcnn_service.server.core.reloading import on_loader_thread
+from textcnn_service.server.core.tasks import BackgroundTasks, logging_failure
 from textcnn_service.server.errors import StartError
-from textcnn_service.server.keys import Keys
-from textcnn_service.server.metrics.exposition import Exposition
-from textcnn_service.server.metrics.ledger import Rows
-from textcnn_service.server.metrics.recording import Metrics
-from textcnn_service.server.models import Models
-from textcnn_service.server.predict import PredictRoutes
-from textcnn_service.server.protocol import Connection
-from textcnn_service.server.reloading import on_loader_thread
-from textcnn_service.server.reporting import Reporting
+from textcnn_service.server.http.api import create_api
+from textcnn_service.server.http.app import App
+from textcnn_service.server.http.body import Budget
+from textcnn_service.server.http.predict import PredictRoutes
+from textcnn_service.server.http.protocol import Connection
 from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings
-from textcnn_service.server.tasks import BackgroundTasks, logging_failure
-from textcnn_service.server.tracing import tracing_from_environment
+from textcnn_service.server.telemetry.exposition import Exposition
+from textcnn_service.server.telemetry.ledger import Rows
+from textcnn_service.server.telemetry.recording import Metrics
+from textcnn_service.server.telemetry.reporting import Reporting
+from textcnn_service.server.telemetry.tracing import tracing_from_environment
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Worker:
         self._app = App(PredictRoutes(models, budget), api, keys, reporting)
         self._rpc = None
         if settings.grpc_port is not None:
-            from textcnn_service.server.rpc import RpcServer  # An extra.
+            from textcnn_service.server.grpc.server import RpcServer  # An extra.
 
             self._rpc = RpcServer(models, budget, keys, reporting, self._is_draining, settings)
         self._server: uvicorn.Server = uvicorn.Server(_uvicorn_config(api, settings))

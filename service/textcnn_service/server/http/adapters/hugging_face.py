@@ -7,9 +7,9 @@ import msgspec
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
-from textcnn_service.server.adapters.call import HttpCall, Parameters, decoded, json_items, json_list
+from textcnn_service.schemas import JSON_FLOAT_BYTES, ReplySize, SentText
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.schemas import JSON_FLOAT_BYTES, ReplySize, SentText
+from textcnn_service.server.http.adapters.call import HttpCall, Parameters, decoded, json_items, json_list
 
 
 class _Parameters(Parameters, frozen=True):

@@ -14,8 +14,8 @@ import numpy as np
 from textcnn_model.classifier import Classifier, Scored
 from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_model.prediction import Prediction
-from textcnn_service.server.metrics.ledger import BATCH_SIZES, MOST_LABELS, REASONS, SECONDS, TRAFFIC, Rows
 from textcnn_service.server.routes import ROUTES
+from textcnn_service.server.telemetry.ledger import BATCH_SIZES, MOST_LABELS, REASONS, SECONDS, TRAFFIC, Rows
 
 
 class Metrics:

@@ -15,16 +15,16 @@ import uvloop
 
 from textcnn_model.bundle import Bundle
 from textcnn_model.errors import BundleError
+from textcnn_service.server.core.memory import collect_rarely
+from textcnn_service.server.core.reloading import ModelFolder, keep_current
 from textcnn_service.server.errors import StartError
-from textcnn_service.server.logs import configure_logs
-from textcnn_service.server.memory import collect_rarely
-from textcnn_service.server.metrics.ledger import Rows, private_ledger
 from textcnn_service.server.processes.listener import Listener
 from textcnn_service.server.processes.pool import Pool
 from textcnn_service.server.processes.sizing import default_workers
-from textcnn_service.server.propagators import drop_missing_propagators
-from textcnn_service.server.reloading import ModelFolder, keep_current
 from textcnn_service.server.settings import Settings, address
+from textcnn_service.server.telemetry.ledger import Rows, private_ledger
+from textcnn_service.server.telemetry.logs import configure_logs
+from textcnn_service.server.telemetry.propagators import drop_missing_propagators
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def _workers(settings: Settings, folders: Sequence[ModelFolder]) -> Workers:
         raise BundleError(f"two models are named {name!r}; rename one of the folders")
     if (size := settings.workers or default_workers(bundles, settings.device)) > 1:
         return Pool(settings, bundles, size)
-    from textcnn_service.server.worker import Worker  # A supervisor is spared onnxruntime and FastAPI.
+    from textcnn_service.server.processes.worker import Worker  # A supervisor is spared onnxruntime and FastAPI.
 
     return Worker(settings, bundles, private_ledger(len(settings.models)))
 

@@ -5,10 +5,10 @@ import msgspec
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text
-from textcnn_service.server.adapters.call import Parameters, decoded
-from textcnn_service.server.adapters.native import PredictionsCall
+from textcnn_service.schemas import SentText
 from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.schemas import SentText
+from textcnn_service.server.http.adapters.call import Parameters, decoded
+from textcnn_service.server.http.adapters.native import PredictionsCall
 
 _Instance = SentText | tuple[str]
 

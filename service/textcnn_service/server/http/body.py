@@ -4,6 +4,7 @@ import asyncio
 import zlib
 from collections.abc import AsyncIterator
 
+from textcnn_service.schemas import MAX_BODY_BYTES, MAX_TEXTS, TOO_MANY_TEXTS
 from textcnn_service.server import routes
 from textcnn_service.server.errors import (
     MalformedRequestError,
@@ -12,8 +13,7 @@ from textcnn_service.server.errors import (
     UnknownEncodingError,
 )
 from textcnn_service.server.exchange import Exchange, HttpExchange
-from textcnn_service.server.protocol import Connection
-from textcnn_service.server.schemas import MAX_BODY_BYTES, MAX_TEXTS, TOO_MANY_TEXTS
+from textcnn_service.server.http.protocol import Connection
 
 _SMALL_BYTES = 2**14  # Too few to hold too many texts, or to count against the budget.
 _BUDGET_BYTES = 192 * 2**20

@@ -1,0 +1,1 @@
+"""The Open Inference Protocol over gRPC. It needs the `grpc` extra."""

@@ -1,1 +1,0 @@
-"""What the server reports to Prometheus. No label value comes from a request."""

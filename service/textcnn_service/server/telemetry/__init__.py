@@ -1,0 +1,1 @@
+"""Metrics, drift, logs and traces. No label or field comes from a request's texts, path or keys."""
