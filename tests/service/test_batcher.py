@@ -5,18 +5,18 @@ import pytest
 
 from textcnn_model.errors import InvalidInputError
 from textcnn_service.server.core.batcher import Batcher, Job
-from textcnn_service.server.core.pace import Pace
+from textcnn_service.server.core.cost_model import CostModel
 from textcnn_service.server.errors import CallerLeftError, DeadlineError, OverloadedError
-from textcnn_service.server.telemetry.ledger import private_ledger
 from textcnn_service.server.telemetry.recording import Metrics
+from textcnn_service.server.telemetry.shared_metrics import private_metrics
 
 LARGE = ["refund"] * 5000
 
 
 def submit_together(classifier, jobs, capacity=50_000):
     """Each job's predictions or error, how many batches they made, and how many texts those held."""
-    ledger = private_ledger(models=1)
-    batcher = Batcher(classifier, Metrics(ledger, 0, drift_window=1).models[0], capacity, timeout=30)
+    shared_metrics = private_metrics(models=1)
+    batcher = Batcher(classifier, Metrics(shared_metrics, 0, drift_window=1).models[0], capacity, timeout=30)
 
     async def answer(job):
         return [prediction for part in await batcher.answer(job, list) for prediction in part]
@@ -26,7 +26,7 @@ def submit_together(classifier, jobs, capacity=50_000):
         return await asyncio.gather(*map(answer, each), return_exceptions=True)
 
     replies = asyncio.run(submit())
-    *batches, texts = ledger["models"]["batch_size"][0, 0]
+    *batches, texts = shared_metrics["models"]["batch_size"][0, 0]
     return replies, sum(batches), texts
 
 
@@ -63,7 +63,7 @@ def test_work_that_is_late_or_unwanted_never_reaches_the_model(classifier, texts
 
 
 def test_a_slow_model_gets_smaller_batches():
-    fast, slow = Pace(classes=2), Pace(classes=2)
+    fast, slow = CostModel(classes=2), CostModel(classes=2)
     fast.learn(work=1000, seconds=0.0003)
     slow.learn(work=1000, seconds=0.003)
     assert fast.work_per_batch == pytest.approx(10 * slow.work_per_batch, rel=0.01)

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import click
 
 from textcnn_service.cli import options
-from textcnn_service.server.settings import DEFAULTS, LogFormat, Settings
+from textcnn_service.server.settings import DEFAULTS, LogFormat, ServerSettings
 
 DEMO = Path(__file__).parent.parent / "demo"
 
@@ -84,7 +84,7 @@ def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: Any, **ch
         options.require_extra("grpc", "--grpc-port", "grpc", "open_inference")
         if unsupported := next(filter(choices.get, ("ssl_keyfile_password", "ssl_ciphers")), None):
             raise click.UsageError(f"{options.flag_of(unsupported)} cannot be applied to --grpc-port")
-    settings = Settings(models=models or (str(DEMO),), api_keys=_keys(api_keys, api_key_file), **choices)
+    settings = ServerSettings(models=models or (str(DEMO),), api_keys=_keys(api_keys, api_key_file), **choices)
 
     from textcnn_service.server.processes.run import run
 

@@ -1,4 +1,4 @@
-"""The two clients. What they say, and when they try again, is in `dialogue`."""
+"""The two clients. What they say, and when they try again, is in `core`."""
 
 import asyncio
 import threading
@@ -10,7 +10,7 @@ import httpx2
 
 from textcnn_model.fields import Text
 from textcnn_model.prediction import Prediction
-from textcnn_service.client.dialogue import Dialogue, Exchange, Outcome, Reply, ServedModel, split
+from textcnn_service.client.core import ClientCore, Outcome, Reply, ServedModel, Steps, split
 from textcnn_service.client.errors import ClientError
 from textcnn_service.ordered import map_on_threads
 from textcnn_service.schemas import BulkReply
@@ -18,7 +18,7 @@ from textcnn_service.schemas import BulkReply
 _CLOSING_SECONDS = 2
 
 
-class _Settings:
+class _BaseClient:
     def __init__(
         self,
         url: str = "http://127.0.0.1:8000",
@@ -35,14 +35,14 @@ class _Settings:
         `timeout` is the seconds that an attempt may stall, and `retry_for` those spent on trying a request again.
         `concurrency` requests are kept in flight. Other options, such as `verify` and `transport`, go to httpx2.
         """
-        self._dialogue = Dialogue(self._connect(http_options), url, model, api_key, timeout, retry_for)
+        self._core = ClientCore(self._connect(http_options), url, model, api_key, timeout, retry_for)
         self._concurrency = max(concurrency, 1)
 
     def _connect(self, options: dict[str, Any]) -> httpx2.Client | httpx2.AsyncClient:
         raise NotImplementedError
 
 
-class Client(_Settings):
+class Client(_BaseClient):
     """A server's model, called as a `Classifier` is. Safe to share between threads."""
 
     def _connect(self, options: dict[str, Any]) -> httpx2.Client:
@@ -60,15 +60,15 @@ class Client(_Settings):
         self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
     ) -> Iterator[BulkReply]:
         """Runs of predictions, in order, each with the version that made it. `texts` is read only as it is needed."""
-        requests = split(texts, self._run(self._dialogue.known_model()), top_k, explain)
+        requests = split(texts, self._run(self._core.known_model()), top_k, explain)
         threads = 1 if isinstance(texts, list) and len(texts) == 1 else self._concurrency
         return map_on_threads(
-            lambda batch: self._run(self._dialogue.predict(batch, top_k, explain, threshold)), requests, threads
+            lambda batch: self._run(self._core.predict(batch, top_k, explain, threshold)), requests, threads
         )
 
     def describe(self) -> ServedModel:
         """The model's name, version, labels and limits, as they are now."""
-        return self._run(self._dialogue.describe())
+        return self._run(self._core.describe())
 
     def close(self) -> None:
         self._closed.set()
@@ -82,10 +82,10 @@ class Client(_Settings):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _run(self, exchange: Exchange[Reply]) -> Reply:
+    def _run(self, steps: Steps[Reply]) -> Reply:
         self._count_running(1)
         try:
-            return self._drive(exchange)
+            return self._drive(steps)
         finally:
             self._count_running(-1)
 
@@ -94,11 +94,11 @@ class Client(_Settings):
             self._running += change
             self._quiet.notify_all()
 
-    def _drive(self, exchange: Exchange[Reply]) -> Reply:
+    def _drive(self, steps: Steps[Reply]) -> Reply:
         outcome: Outcome = None
         while not self._closed.is_set():
             try:
-                step = exchange.send(outcome)
+                step = steps.send(outcome)
                 outcome = self._http.send(step) if isinstance(step, httpx2.Request) else self._wait(step)
             except httpx2.RequestError as error:
                 outcome = error
@@ -112,7 +112,7 @@ class Client(_Settings):
         return None
 
 
-class AsyncClient(_Settings):
+class AsyncClient(_BaseClient):
     """`Client`, for asyncio."""
 
     def _connect(self, options: dict[str, Any]) -> httpx2.AsyncClient:
@@ -129,8 +129,8 @@ class AsyncClient(_Settings):
     ) -> AsyncGenerator[BulkReply, None]:
         pending: deque[asyncio.Task[BulkReply]] = deque()
         try:
-            for batch in split(texts, await self._run(self._dialogue.known_model()), top_k, explain):
-                pending.append(asyncio.create_task(self._run(self._dialogue.predict(batch, top_k, explain, threshold))))
+            for batch in split(texts, await self._run(self._core.known_model()), top_k, explain):
+                pending.append(asyncio.create_task(self._run(self._core.predict(batch, top_k, explain, threshold))))
                 if len(pending) >= self._concurrency:
                     yield await pending.popleft()
             while pending:
@@ -141,7 +141,7 @@ class AsyncClient(_Settings):
             await asyncio.gather(*pending, return_exceptions=True)
 
     async def describe(self) -> ServedModel:
-        return await self._run(self._dialogue.describe())
+        return await self._run(self._core.describe())
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -152,11 +152,11 @@ class AsyncClient(_Settings):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _run(self, exchange: Exchange[Reply]) -> Reply:
+    async def _run(self, steps: Steps[Reply]) -> Reply:
         outcome: Outcome = None
         while not self._http.is_closed:
             try:
-                step = exchange.send(outcome)
+                step = steps.send(outcome)
                 outcome = await (self._http.send(step) if isinstance(step, httpx2.Request) else asyncio.sleep(step))
             except httpx2.RequestError as error:
                 outcome = error

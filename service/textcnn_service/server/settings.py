@@ -11,7 +11,7 @@ LogFormat = Literal["auto", "json", "text"]
 CONNECTION_MAX_AGE = 120
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class ServerSettings(msgspec.Struct, frozen=True, kw_only=True):
     models: tuple[str, ...]
     host: str = "127.0.0.1"
     port: int = 8000
@@ -35,7 +35,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ssl_ciphers: str | None = None
 
 
-DEFAULTS = Settings(models=())
+DEFAULTS = ServerSettings(models=())
 
 
 def address(host: str, port: int | None) -> str:

@@ -13,7 +13,7 @@ from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_model.prediction import Prediction
 from textcnn_service.schemas import JSON_FLOAT_BYTES, ReplySize, check_count
-from textcnn_service.server.http.adapters.call import Call, json_items
+from textcnn_service.server.http.adapters.adapter import Call, json_items
 
 INPUT = "text"
 NO_CLASSIFICATION = "the classification extension is not supported; ask for the output 'label'"

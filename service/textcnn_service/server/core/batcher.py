@@ -13,12 +13,12 @@ import msgspec
 from textcnn_model.classifier import Classifier, Scored
 from textcnn_model.prediction import Prediction
 from textcnn_service.schemas import ReplySize
-from textcnn_service.server.core.pace import Pace
+from textcnn_service.server.core.cost_model import CostModel
 from textcnn_service.server.errors import CallerLeftError, DeadlineError, OverloadedError
 from textcnn_service.server.telemetry.recording import ModelMetrics
 
 _REQUESTS_WORTH_GATHERING = 64
-_LONGEST_TURN_SECONDS = 0.25
+_MAX_TURN_SECONDS = 0.25
 
 Packed = TypeVar("Packed")
 
@@ -69,7 +69,7 @@ class Batcher:
         """Give every job that has not yet begun to this model."""
         self.classifier = classifier
         self.reply_size = ReplySize(classifier.labels)
-        self._pace = Pace.of(classifier)
+        self._pace = CostModel.of(classifier)
         self._metrics.serve(classifier)
 
     async def answer(self, job: Job, pack: Callable[[list[Prediction]], Packed]) -> list[Packed]:
@@ -105,7 +105,7 @@ class Batcher:
     def _take_turn(self, last_turn: float) -> None:
         """Under a flood of refusals, one batch a turn would starve the model. It gets as long as all else took."""
         now = perf_counter()
-        until = now + min(now - last_turn, _LONGEST_TURN_SECONDS)
+        until = now + min(now - last_turn, _MAX_TURN_SECONDS)
         self._run_next_batch()
         while self._waiting and perf_counter() < until:
             self._run_next_batch()
@@ -163,7 +163,7 @@ class Batcher:
         """On a thread, in steps too short to hold the interpreter, so that probes and small requests get through."""
         loop, unwanted = asyncio.get_running_loop(), threading.Event()
 
-        def run(classifier: Classifier, pace: Pace) -> list[Packed]:
+        def run(classifier: Classifier, pace: CostModel) -> list[Packed]:
             results = []
             for texts in pace.slices(job.texts, job.top_k, job.explain):
                 if unwanted.is_set():

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from textcnn_service.server import routes
+from textcnn_service.server.context import Headers, RequestContext
 from textcnn_service.server.errors import UnauthorizedError
-from textcnn_service.server.exchange import Exchange, Headers
 
 
 class Keys:
@@ -16,7 +16,7 @@ class Keys:
         # Digests are all one length, so comparing them gives away neither a key's content nor its length.
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
-    def check(self, exchange: Exchange) -> None:
+    def check(self, exchange: RequestContext) -> None:
         if exchange.path in routes.OPEN:
             return
         offered = [hashlib.sha256(key).digest() for key in _offered(exchange.headers)]

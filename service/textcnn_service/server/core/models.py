@@ -7,12 +7,12 @@ from textcnn_model.errors import listing
 from textcnn_service.schemas import Limits, ModelDescription
 from textcnn_service.server.core.batcher import Batcher
 from textcnn_service.server.errors import UnknownModelError
-from textcnn_service.server.settings import Settings
+from textcnn_service.server.settings import ServerSettings
 from textcnn_service.server.telemetry.recording import Metrics
 
 
 class Models:
-    def __init__(self, classifiers: Sequence[Classifier], metrics: Metrics, settings: Settings) -> None:
+    def __init__(self, classifiers: Sequence[Classifier], metrics: Metrics, settings: ServerSettings) -> None:
         self._batchers = {
             classifier.name: Batcher(classifier, own_metrics, settings.queue_texts, settings.timeout)
             for classifier, own_metrics in zip(classifiers, metrics.models, strict=True)

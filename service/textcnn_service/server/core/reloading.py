@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from textcnn_model.bundle import FILE_NAMES, WEIGHTS_FILE, Bundle
 from textcnn_model.errors import TextCNNError
-from textcnn_service.server.telemetry.ledger import Rows, record_reload
+from textcnn_service.server.telemetry.shared_metrics import SharedMetrics, record_reload
 
 logger = logging.getLogger(__name__)
 
@@ -75,10 +75,10 @@ class ModelFolder:
         return stamp
 
 
-async def keep_current(folders: Sequence[ModelFolder], swap: Swap, ledger: Rows) -> None:
+async def keep_current(folders: Sequence[ModelFolder], swap: Swap, shared_metrics: SharedMetrics) -> None:
     """Never returns. Models are reloaded one at a time, to limit memory."""
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         for index, folder in enumerate(folders):
             if await folder.has_new_files():
-                record_reload(ledger, index, await folder.reload(swap))
+                record_reload(shared_metrics, index, await folder.reload(swap))

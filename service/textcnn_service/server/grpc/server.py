@@ -16,12 +16,12 @@ from open_inference.grpc import protocol
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_service.schemas import MAX_BODY_BYTES
 from textcnn_service.server import routes
+from textcnn_service.server.context import RequestContext
 from textcnn_service.server.core.keys import Keys
 from textcnn_service.server.core.models import Models, check_version
 from textcnn_service.server.errors import CallerLeftError, MalformedRequestError, StartError, TooSlowError
-from textcnn_service.server.exchange import Exchange
-from textcnn_service.server.http.body import Budget
-from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings, address
+from textcnn_service.server.http.body import MemoryLimiter
+from textcnn_service.server.settings import CONNECTION_MAX_AGE, ServerSettings, address
 from textcnn_service.server.telemetry.reporting import Reporting
 from textcnn_service.server.tensors import (
     NO_CLASSIFICATION,
@@ -32,7 +32,7 @@ from textcnn_service.server.tensors import (
 )
 
 Context = Any  # grpc.aio's, which has no types.
-Answer = Callable[[Any, Exchange], Awaitable[Any]]
+Answer = Callable[[Any, RequestContext], Awaitable[Any]]
 
 _CODES: dict[int, grpc.StatusCode] = {
     HTTPStatus.BAD_REQUEST: grpc.StatusCode.INVALID_ARGUMENT,
@@ -44,8 +44,8 @@ _CODES: dict[int, grpc.StatusCode] = {
     HTTPStatus.TOO_MANY_REQUESTS: grpc.StatusCode.UNAVAILABLE,  # The one that clients retry.
 }
 _TURNS_TO_TAKE_IN_A_CALL = 8
-_MOST_TURNS = 100
-_MOST_INPUTS = 1000
+_MAX_TURNS = 100
+_MAX_INPUTS = 1000
 _MAX_READERS = 4
 _READ_TURN_SECONDS = 1
 _OPTIONS = {
@@ -57,15 +57,15 @@ _OPTIONS = {
 }
 
 
-class RpcServer:
+class GrpcServer:
     def __init__(
         self,
         models: Models,
-        budget: Budget,
+        budget: MemoryLimiter,
         keys: Keys | None,
         reporting: Reporting,
         is_draining: Callable[[], bool],
-        settings: Settings,
+        settings: ServerSettings,
     ) -> None:
         self._models, self._budget, self._keys, self._reporting = models, budget, keys, reporting
         self._settings, self._is_draining = settings, is_draining
@@ -109,9 +109,9 @@ class RpcServer:
             raise StartError(f"cannot serve gRPC on {where}; check --grpc-port, and any certificate") from error
         await self._server.start()
 
-    async def stop(self, patience: float) -> None:
+    async def stop(self, grace_seconds: float) -> None:
         if self._server:
-            await self._server.stop(patience)
+            await self._server.stop(grace_seconds)
 
     def _guarded(self, method: str, answer: Answer) -> Callable[[Any, Context], Awaitable[bytes]]:
         """What `App` does for a request over HTTP."""
@@ -123,7 +123,7 @@ class RpcServer:
                 for name, value in context.invocation_metadata()
                 if isinstance(value, str)
             ]
-            exchange = Exchange("POST", self._scheme, route, headers)
+            exchange = RequestContext("POST", self._scheme, route, headers)
             exchange.route = route
             # The task ends once the reply has been sent. A callback on `context` would keep the request in a cycle.
             task = cast(asyncio.Task[None], asyncio.current_task())
@@ -180,16 +180,18 @@ class RpcServer:
     async def _metadata(self, *_: object) -> protocol.ServerMetadataResponse:
         return protocol.ServerMetadataResponse(**server_metadata())
 
-    async def _model_ready(self, request: protocol.ModelReadyRequest, _: Exchange) -> protocol.ModelReadyResponse:
+    async def _model_ready(self, request: protocol.ModelReadyRequest, _: RequestContext) -> protocol.ModelReadyResponse:
         self._models.classifier(request.name, request.version)
         return protocol.ModelReadyResponse(ready=not self._is_draining())
 
     async def _model_metadata(
-        self, request: protocol.ModelMetadataRequest, _: Exchange
+        self, request: protocol.ModelMetadataRequest, _: RequestContext
     ) -> protocol.ModelMetadataResponse:
         return protocol.ModelMetadataResponse(**model_metadata(self._models.classifier(request.name, request.version)))
 
-    async def _infer(self, request: protocol.ModelInferRequest, exchange: Exchange) -> protocol.ModelInferResponse:
+    async def _infer(
+        self, request: protocol.ModelInferRequest, exchange: RequestContext
+    ) -> protocol.ModelInferResponse:
         exchange.model = name = request.model_name
         classifier = self._models.classifier(name, request.model_version)
         inputs = _inputs(request)
@@ -221,7 +223,7 @@ class RpcServer:
         self._turns_left = _TURNS_TO_TAKE_IN_A_CALL
         if self._gathered is None:
             self._gathered = asyncio.Event()
-            asyncio.get_running_loop().call_soon(self._give_a_turn, self._gathered, _MOST_TURNS)
+            asyncio.get_running_loop().call_soon(self._give_a_turn, self._gathered, _MAX_TURNS)
         await self._gathered.wait()
 
     def _give_a_turn(self, gathered: asyncio.Event, most: int) -> None:
@@ -238,8 +240,8 @@ class RpcServer:
 def _inputs(request: protocol.ModelInferRequest) -> list[Input]:
     raw = request.raw_input_contents
     if (
-        len(request.inputs) > _MOST_INPUTS
-        or len(request.outputs) > _MOST_INPUTS
+        len(request.inputs) > _MAX_INPUTS
+        or len(request.outputs) > _MAX_INPUTS
         or len(raw) not in (0, len(request.inputs))
     ):
         raise InvalidInputError("send one input for a text or for each of its fields, all of them raw or none")
@@ -260,7 +262,7 @@ def _threshold(request: protocol.ModelInferRequest) -> float | None:
         raise InvalidInputError(f"threshold must be a number, not {listing([value])}") from None
 
 
-def _credentials(settings: Settings, certificate: Path) -> Any:
+def _credentials(settings: ServerSettings, certificate: Path) -> Any:
     key = Path(settings.ssl_keyfile or certificate)
     authorities = Path(settings.ssl_ca_certs).read_bytes() if settings.ssl_ca_certs else None
     return grpc.ssl_server_credentials(

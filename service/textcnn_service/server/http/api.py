@@ -17,16 +17,16 @@ from textcnn_service.server.core.models import Models
 from textcnn_service.server.http.discovery import add_discovery
 from textcnn_service.server.http.openapi import complete_schema, responses
 from textcnn_service.server.http.playground import add_playground
-from textcnn_service.server.telemetry.exposition import Exposition
+from textcnn_service.server.telemetry.collector import Collector
 
 # `App` traces every route alike, and FastAPI's own spans would record paths and queries.
 _NO_TELEMETRY = TelemetryConfig(tracing=False, metrics=False, logs=False, auto_configure=False)
 
 
-def create_api(models: Models, exposition: Exposition, is_draining: Callable[[], bool], needs_key: bool) -> FastAPI:
+def create_api(models: Models, collector: Collector, is_draining: Callable[[], bool], needs_key: bool) -> FastAPI:
     api = FastAPI(title="textcnn-serve", version=version("textcnn-serve"), redoc_url=None, telemetry=_NO_TELEMETRY)
     registry = CollectorRegistry()
-    registry.register(exposition)
+    registry.register(collector)
 
     @api.get("/models", responses=responses(ModelList))
     async def list_models() -> Response:

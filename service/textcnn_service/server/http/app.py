@@ -6,9 +6,9 @@ from starlette.types import Message, Scope
 
 from textcnn_service.schemas import ErrorReply
 from textcnn_service.server import routes
+from textcnn_service.server.context import JSON, HttpContext
 from textcnn_service.server.core.keys import Keys
 from textcnn_service.server.errors import OverloadedError
-from textcnn_service.server.exchange import JSON, HttpExchange
 from textcnn_service.server.http.predict import PredictRoutes
 from textcnn_service.server.http.protocol import Connection
 from textcnn_service.server.http.throttle import Throttle
@@ -23,7 +23,7 @@ class App:
         self._reporting = reporting
         self._throttle = Throttle()
 
-    async def answer(self, exchange: HttpExchange, connection: Connection) -> None:
+    async def answer(self, exchange: HttpContext, connection: Connection) -> None:
         adapter = self._predict.match(exchange)
         try:
             if exchange.failure:
@@ -38,7 +38,7 @@ class App:
             await self._refuse(exchange, connection, error)
         self._reporting.finish(exchange)
 
-    async def _call_api(self, exchange: HttpExchange, connection: Connection) -> None:
+    async def _call_api(self, exchange: HttpContext, connection: Connection) -> None:
         """Its replies are small, so each is gathered and sent like any other."""
         messages: list[Message] = []
 
@@ -59,7 +59,7 @@ class App:
         exchange.reply_headers = b"".join(b"%s: %s\r\n" % header for header in headers)
         await connection.reply(exchange, start["status"], [part["body"] for part in parts])
 
-    async def _refuse(self, exchange: HttpExchange, connection: Connection, error: Exception) -> None:
+    async def _refuse(self, exchange: HttpContext, connection: Connection, error: Exception) -> None:
         if exchange.answered:
             raise error
         refusal, message = self._reporting.failure(exchange, error)
@@ -69,7 +69,7 @@ class App:
             connection.rest(seconds)
 
 
-def _asgi_scope(exchange: HttpExchange, connection: Connection) -> Scope:
+def _asgi_scope(exchange: HttpContext, connection: Connection) -> Scope:
     return {
         "type": "http",
         "asgi": {"version": "3.0", "spec_version": "2.4"},

@@ -6,37 +6,37 @@ from collections.abc import AsyncIterator
 
 from textcnn_service.schemas import MAX_BODY_BYTES, MAX_TEXTS, TOO_MANY_TEXTS
 from textcnn_service.server import routes
+from textcnn_service.server.context import HttpContext, RequestContext
 from textcnn_service.server.errors import (
     MalformedRequestError,
     OverloadedError,
     TooLargeError,
     UnknownEncodingError,
 )
-from textcnn_service.server.exchange import Exchange, HttpExchange
 from textcnn_service.server.http.protocol import Connection
 
 _SMALL_BYTES = 2**14  # Too few to hold too many texts, or to count against the budget.
 _BUDGET_BYTES = 192 * 2**20
 _INFLATED_PER_TURN = 2**18
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_MOST_VALUES = MAX_TEXTS + 50  # With room for the request's own names and options.
+_MAX_VALUES = MAX_TEXTS + 50  # With room for the request's own names and options.
 
 
-class Budget:
+class MemoryLimiter:
     """Bounds the bytes that a worker holds for requests and their replies, however many connections there are."""
 
     def __init__(self) -> None:
-        self._reserved: dict[Exchange, int] = {}
+        self._reserved: dict[RequestContext, int] = {}
         self._free = _BUDGET_BYTES
 
-    def reserve(self, exchange: Exchange, size: int) -> None:
+    def reserve(self, exchange: RequestContext, size: int) -> None:
         """A request may grow to half of what the others leave, so large ones always leave room for smaller ones."""
         held = self._reserved.get(exchange, 0)
         if size > max(_SMALL_BYTES, held, (self._free + held) // 2):
             raise OverloadedError("too many large requests are in progress; retry shortly, or send fewer texts at once")
         self.resize(exchange, size)
 
-    def resize(self, exchange: Exchange, size: int) -> None:
+    def resize(self, exchange: RequestContext, size: int) -> None:
         """Never refuses. Zero releases the reservation."""
         self._free += self._reserved.pop(exchange, 0)
         if size > _SMALL_BYTES:
@@ -44,12 +44,12 @@ class Budget:
             self._free -= size
 
 
-async def read_body(exchange: HttpExchange, connection: Connection, budget: Budget, text_fields: int) -> bytes:
+async def read_body(exchange: HttpContext, connection: Connection, budget: MemoryLimiter, text_fields: int) -> bytes:
     """Decoding millions of tiny JSON values would take a gigabyte, so they are counted first (never over)."""
     if not (exchange.more_body or exchange.content_encoding) and len(exchange.body) <= _SMALL_BYTES:
         return bytes(exchange.body)
     _check_size(int(exchange.content_length or 0))
-    most_quotes = 2 * _MOST_VALUES * _strings_in_a_text(exchange, text_fields)
+    max_quotes = 2 * _MAX_VALUES * _strings_in_a_text(exchange, text_fields)
     compressed = exchange.content_encoding not in (b"", b"identity")
     if compressed and exchange.content_encoding not in (b"gzip", b"x-gzip", b"deflate"):
         raise UnknownEncodingError("that Content-Encoding is not supported; use gzip, deflate or none")
@@ -62,19 +62,19 @@ async def read_body(exchange: HttpExchange, connection: Connection, budget: Budg
         _check_size(size)
         quotes += json.count(b'"') - json.count(b'\\"') - json.startswith(b'"')
         brackets += json.count(b"{") + json.count(b"[")
-        if quotes > most_quotes:
+        if quotes > max_quotes:
             raise TooLargeError(TOO_MANY_TEXTS)
         budget.reserve(exchange, 2 * size)  # Decoding makes a copy.
         if chunk:
             chunks.append(chunk)
     body = b"".join(chunks)
     # Empty objects have no quotes.
-    if brackets > _MOST_VALUES and _commas_outside_strings(body[: exchange.json_length]) > most_quotes:
+    if brackets > _MAX_VALUES and _commas_outside_strings(body[: exchange.json_length]) > max_quotes:
         raise TooLargeError(TOO_MANY_TEXTS)
     return body
 
 
-def _strings_in_a_text(exchange: HttpExchange, text_fields: int) -> int:
+def _strings_in_a_text(exchange: HttpContext, text_fields: int) -> int:
     """Each field has a name too. In KServe V1, so may a plain text."""
     return 2 * text_fields or (2 if exchange.route in routes.V1_PREDICT else 1)
 

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_service.server import routes
+from textcnn_service.server.context import HttpContext
 from textcnn_service.server.core.models import Models
 from textcnn_service.server.errors import MalformedRequestError, WrongMethodError
-from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.http.adapters.call import HttpCall
+from textcnn_service.server.http.adapters.adapter import HttpCall
 from textcnn_service.server.http.adapters.hugging_face import HuggingFaceCall
 from textcnn_service.server.http.adapters.kserve_v1 import V1Call
 from textcnn_service.server.http.adapters.native import NativeCall
 from textcnn_service.server.http.adapters.open_inference import OpenInferenceCall
-from textcnn_service.server.http.body import Budget, read_body
+from textcnn_service.server.http.body import MemoryLimiter, read_body
 from textcnn_service.server.http.protocol import Connection
 
 
 class Adapter(NamedTuple):
-    parse: Callable[[bytes, Classifier, HttpExchange], HttpCall[Any]]
+    parse: Callable[[bytes, Classifier, HttpContext], HttpCall[Any]]
     invalid_is_400: bool = False  # Where we would say 422.
 
 
@@ -38,12 +38,12 @@ _PATTERNS = {
 
 
 class PredictRoutes:
-    def __init__(self, models: Models, budget: Budget) -> None:
+    def __init__(self, models: Models, budget: MemoryLimiter) -> None:
         self._models = models
         self._budget = budget
         self._match = lru_cache(maxsize=64)(self._match_afresh)
 
-    def match(self, exchange: HttpExchange) -> Adapter | None:
+    def match(self, exchange: HttpContext) -> Adapter | None:
         """If the path is one of ours, this notes its route and its model on `exchange`."""
         if found := self._match(exchange.method, exchange.path):
             exchange.route, exchange.model, exchange.model_version = found
@@ -57,7 +57,7 @@ class PredictRoutes:
                 return route, named.get("name") or self._models.names[0], named.get("version", "")
         return None
 
-    async def handle(self, adapter: Adapter, exchange: HttpExchange, connection: Connection) -> None:
+    async def handle(self, adapter: Adapter, exchange: HttpContext, connection: Connection) -> None:
         if exchange.method != "POST":
             raise WrongMethodError(f"{exchange.method} is not allowed here; POST a JSON body")
         batcher = self._models.batcher(exchange.model)

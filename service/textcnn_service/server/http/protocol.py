@@ -14,16 +14,16 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from textcnn_service.schemas import MAX_HEAD_BYTES
+from textcnn_service.server.context import HttpContext
 from textcnn_service.server.errors import CallerLeftError, HeadTooLargeError, MalformedRequestError, TooSlowError
-from textcnn_service.server.exchange import HttpExchange
 
 Phase = Literal["idle", "arriving", "working", "unread"]
 
 _HEAD = b"%sdate: %s\r\ncontent-length: %d\r\nx-request-id: %s\r\n%s%s\r\n"
 _CLOSE = b"connection: close\r\n"
-_MOST_BYTES_IN_ONE_WRITE = 2**18
+_MAX_BYTES_IN_ONE_WRITE = 2**18
 _PIECE_BYTES = 2**16
-_DEEPEST_PIPELINE = 256
+_MAX_PIPELINE = 256
 _LAST_CALL_SECONDS = 0.3
 _LINGER_SECONDS = 5
 _FAREWELL_SECONDS = 1
@@ -36,14 +36,14 @@ def _parsed(method: bytes, target: bytes) -> tuple[str, str, bytes]:
 
 
 class Connection(HttpToolsProtocol):
-    """uvicorn gives each request a task, a timer, an event and an ASGI scope. Here it has only its `HttpExchange`."""
+    """uvicorn gives each request a task, a timer, an event and an ASGI scope. Here it has only its `HttpContext`."""
 
     scheme: Literal["http", "https"]
-    _unanswered: deque[HttpExchange]  # The first is being answered.
+    _unanswered: deque[HttpContext]  # The first is being answered.
     _in_a_head = False
-    _in_a_body: HttpExchange | None = None
+    _in_a_body: HttpContext | None = None
     _header_bytes = 0  # Trailers are counted too.
-    _deaf = _lost = False
+    _reading_stopped = _lost = False
     _woken: asyncio.Future[None] | None = None
     _progress = 0  # Requests begun, and parts of replies sent.
     _last_seen: object = None
@@ -51,7 +51,7 @@ class Connection(HttpToolsProtocol):
 
     # What the application and the worker call.
 
-    async def serve(self, answer: Callable[[HttpExchange, "Connection"], Awaitable[None]]) -> None:
+    async def serve(self, answer: Callable[[HttpContext, "Connection"], Awaitable[None]]) -> None:
         """Until the connection is lost. `answer` must call `reply`."""
         unanswered = self._unanswered
         while not self._lost:
@@ -63,10 +63,10 @@ class Connection(HttpToolsProtocol):
                 await self._news()
         unanswered.clear()
 
-    async def body_of(self, exchange: HttpExchange) -> AsyncIterator[bytes]:
-        if exchange.awaits_leave and not self.transport.is_closing():
+    async def body_of(self, exchange: HttpContext) -> AsyncIterator[bytes]:
+        if exchange.expects_continue and not self.transport.is_closing():
             self.transport.write(STATUS_LINE[100] + b"\r\n")
-            exchange.awaits_leave = False
+            exchange.expects_continue = False
         while exchange.body or exchange.more_body:
             if exchange.failure or self._lost:
                 raise exchange.failure or CallerLeftError
@@ -77,17 +77,17 @@ class Connection(HttpToolsProtocol):
                 self.flow.resume_reading()
                 await self._news()
 
-    async def reply(self, exchange: HttpExchange, status: int, body: Sequence[bytes]) -> None:
+    async def reply(self, exchange: HttpContext, status: int, body: Sequence[bytes]) -> None:
         """In one write, or if it is large in turns."""
         exchange.status, exchange.answered = status, True
-        if exchange.awaits_leave and exchange.more_body:  # It may or may not send its body now.
+        if exchange.expects_continue and exchange.more_body:  # It may or may not send its body now.
             exchange.keep_alive = False
         length, [(_, date)] = sum(map(len, body)), self.server_state.default_headers
         ending = b"" if exchange.keep_alive else _CLOSE
         parts = [_HEAD % (STATUS_LINE[status], date, length, exchange.id, exchange.reply_headers, ending)]
         if exchange.method != "HEAD":
             parts += body
-        in_turns = length > _MOST_BYTES_IN_ONE_WRITE
+        in_turns = length > _MAX_BYTES_IN_ONE_WRITE
         pieces = (part[at : at + _PIECE_BYTES] for part in parts for at in range(0, len(part), _PIECE_BYTES))
         for part in pieces if in_turns else [b"".join(parts)]:
             if self.flow.write_paused:  # A slow reader's reply is not copied to a buffer.
@@ -126,7 +126,7 @@ class Connection(HttpToolsProtocol):
         if (phase, self._progress) != self._last_seen:
             self._last_seen, self._unchanged_since = (phase, self._progress), now
         elif phase != "working" and now - self._unchanged_since >= limit:
-            if phase == "arriving" and not self._deaf:
+            if phase == "arriving" and not self._reading_stopped:
                 self._give_up(TooSlowError(f"the request did not finish arriving within {timeout:g} s"))
             else:
                 self._close()
@@ -157,7 +157,7 @@ class Connection(HttpToolsProtocol):
         self._wake()
 
     def data_received(self, data: bytes) -> None:
-        while data and not self._deaf:
+        while data and not self._reading_stopped:
             self._header_bytes += len(data)  # Unless the parser gets any further.
             try:
                 self.parser.feed_data(data)
@@ -168,8 +168,8 @@ class Connection(HttpToolsProtocol):
                 self._give_up(MalformedRequestError("the request is not valid HTTP"))
             if self._header_bytes > MAX_HEAD_BYTES:
                 self._give_up(HeadTooLargeError(f"headers are limited to {MAX_HEAD_BYTES:,} bytes"))
-            elif len(self._unanswered) > _DEEPEST_PIPELINE:
-                self._unanswered[-1].keep_alive, self._deaf = False, not self._in_a_body
+            elif len(self._unanswered) > _MAX_PIPELINE:
+                self._unanswered[-1].keep_alive, self._reading_stopped = False, not self._in_a_body
 
     def on_message_begin(self) -> None:
         self._in_a_head, self.url, self.headers, self.expect_100_continue = True, b"", [], False
@@ -177,14 +177,14 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         parser = self.parser
-        if parser.should_upgrade() or self._deaf:
+        if parser.should_upgrade() or self._reading_stopped:
             return
         method, path, query = _parsed(parser.get_method(), self.url)
-        exchange = HttpExchange(method, self.scheme, path, self.headers)
+        exchange = HttpContext(method, self.scheme, path, self.headers)
         exchange.query, exchange.body = query, bytearray()
         if parser.get_http_version() != "1.0":
             exchange.keep_alive = parser.should_keep_alive() and time.monotonic() < self.deadline
-            exchange.awaits_leave = self.expect_100_continue
+            exchange.expects_continue = self.expect_100_continue
         # Any trailers go to a list of their own, which no one reads.
         self._in_a_head, self._in_a_body, self._header_bytes, self.headers = False, exchange, 0, []
         if self._unanswered:
@@ -202,10 +202,10 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if exchange := self._in_a_body:
-            exchange.more_body, self._deaf = False, not exchange.keep_alive
+            exchange.more_body, self._reading_stopped = False, not exchange.keep_alive
             self._in_a_body, self._header_bytes = None, 0
             self._wake()
-            if self._deaf and not self._unanswered:
+            if self._reading_stopped and not self._unanswered:
                 self.transport.close()
 
     # The rest.
@@ -232,11 +232,11 @@ class Connection(HttpToolsProtocol):
 
     def _give_up(self, failure: Exception) -> None:
         """Read no more. The application tells the caller why, once it has answered the requests before."""
-        if self._deaf:
+        if self._reading_stopped:
             return
-        exchange, self._in_a_body, self._deaf = self._in_a_body, None, True
+        exchange, self._in_a_body, self._reading_stopped = self._in_a_body, None, True
         if exchange is None:
-            self._unanswered.append(exchange := HttpExchange("OTHER", self.scheme, "", []))
+            self._unanswered.append(exchange := HttpContext("OTHER", self.scheme, "", []))
         elif not self._unanswered:  # It was refused already.
             self._close()
         exchange.failure, exchange.keep_alive = failure, False

@@ -5,7 +5,7 @@ A message's first byte is its kind. The supervisor closing its end, or dying, te
 
 import msgspec
 
-from textcnn_service.server.settings import Settings
+from textcnn_service.server.settings import ServerSettings
 
 MAX_MESSAGE_BYTES = 4096
 HEARTBEAT_SECONDS = 1
@@ -27,9 +27,9 @@ LEAVING = b"l"
 class Assignment(msgspec.Struct):
     """Sent on a worker's standard input, as API keys must not show in a list of processes."""
 
-    settings: Settings
+    settings: ServerSettings
     snapshots: list[int]
     channel: int
-    ledger: int
+    shared_metrics: int
     row: int
     supervisor: int

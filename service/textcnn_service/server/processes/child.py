@@ -15,8 +15,8 @@ from textcnn_service.server.core.tasks import BackgroundTasks
 from textcnn_service.server.processes import channel
 from textcnn_service.server.processes.snapshot import Snapshot
 from textcnn_service.server.processes.worker import Worker
-from textcnn_service.server.telemetry.ledger import open_ledger
 from textcnn_service.server.telemetry.logs import configure_logs
+from textcnn_service.server.telemetry.shared_metrics import open_shared_metrics
 
 logger = logging.getLogger(f"{__package__}.child")
 
@@ -29,10 +29,10 @@ def main() -> None:
     settings = assignment.settings
     configure_logs(settings.log_format)
     with socket.socket(fileno=assignment.channel) as link:
-        ledger = open_ledger(assignment.ledger, len(settings.models))
+        shared_metrics = open_shared_metrics(assignment.shared_metrics, len(settings.models))
         try:
             bundles = (Snapshot(descriptor).bundle() for descriptor in assignment.snapshots)
-            worker = Worker(settings, bundles, ledger, assignment.row, assignment.supervisor)
+            worker = Worker(settings, bundles, shared_metrics, assignment.row, assignment.supervisor)
             uvloop.run(_Child(worker, link, assignment).serve())
         except TextCNNError as error:
             _tell(link, _failure(error))

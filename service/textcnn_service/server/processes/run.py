@@ -15,16 +15,16 @@ import uvloop
 
 from textcnn_model.bundle import Bundle
 from textcnn_model.errors import BundleError
-from textcnn_service.server.core.memory import collect_rarely
+from textcnn_service.server.core.heap import collect_rarely
 from textcnn_service.server.core.reloading import ModelFolder, keep_current
 from textcnn_service.server.errors import StartError
 from textcnn_service.server.processes.listener import Listener
-from textcnn_service.server.processes.pool import Pool
 from textcnn_service.server.processes.sizing import default_workers
-from textcnn_service.server.settings import Settings, address
-from textcnn_service.server.telemetry.ledger import Rows, private_ledger
+from textcnn_service.server.processes.supervisor import Supervisor
+from textcnn_service.server.settings import ServerSettings, address
 from textcnn_service.server.telemetry.logs import configure_logs
 from textcnn_service.server.telemetry.propagators import drop_missing_propagators
+from textcnn_service.server.telemetry.shared_metrics import SharedMetrics, private_metrics
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _GRACE_SECONDS_AFTER_CTRL_C = 1
 class Workers(Protocol):
     """One worker in this process, or a pool of them."""
 
-    ledger: Rows
+    shared_metrics: SharedMetrics
 
     async def start(self) -> None: ...
     async def watch(self) -> None: ...
@@ -45,7 +45,7 @@ class Workers(Protocol):
         """May be called again, to cut short or clear up after an earlier call."""
 
 
-def run(settings: Settings) -> None:
+def run(settings: ServerSettings) -> None:
     collect_rarely()
     configure_logs(settings.log_format)
     drop_missing_propagators()
@@ -57,7 +57,7 @@ def run(settings: Settings) -> None:
         listener.release()
 
 
-def _with_grpc_port(settings: Settings, listener: Listener) -> Settings:
+def _with_grpc_port(settings: ServerSettings, listener: Listener) -> ServerSettings:
     """Workers share that port, and would as gladly share it with another server, so see first that it is free."""
     if settings.grpc_port is None:
         return settings
@@ -68,7 +68,7 @@ def _with_grpc_port(settings: Settings, listener: Listener) -> Settings:
     return msgspec.structs.replace(settings, grpc_port=trial.port)
 
 
-async def _serve(settings: Settings, listener: Listener) -> None:
+async def _serve(settings: ServerSettings, listener: Listener) -> None:
     signals = _Signals()
     folders = [ModelFolder(path) for path in settings.models]
     workers = _workers(settings, folders)
@@ -81,9 +81,9 @@ async def _serve(settings: Settings, listener: Listener) -> None:
             facts = {"address": address(settings.host, settings.grpc_port)}
             logger.info("gRPC is on %(address)s", facts, extra=facts)
         url = f"http{'s' * bool(settings.ssl_certfile)}://{address(settings.host, listener.port)}"
-        size = len(workers.ledger)
+        size = len(workers.shared_metrics)
         logger.info("%d worker%s running on %s (try it at /ui)", size, "s" * (size > 1), url, extra={"url": url})
-        reloading = [keep_current(folders, workers.reload, workers.ledger)] if settings.reload else []
+        reloading = [keep_current(folders, workers.reload, workers.shared_metrics)] if settings.reload else []
         await signals.until_any(workers.watch(), *reloading)
         logger.info("Stopping")
         workers.drain()
@@ -94,16 +94,16 @@ async def _serve(settings: Settings, listener: Listener) -> None:
         await workers.stop(_GRACE_SECONDS_AFTER_CTRL_C)
 
 
-def _workers(settings: Settings, folders: Sequence[ModelFolder]) -> Workers:
+def _workers(settings: ServerSettings, folders: Sequence[ModelFolder]) -> Workers:
     bundles = [folder.open() for folder in folders]
     [(name, count)] = Counter(bundle.name for bundle in bundles).most_common(1)
     if count > 1:
         raise BundleError(f"two models are named {name!r}; rename one of the folders")
     if (size := settings.workers or default_workers(bundles, settings.device)) > 1:
-        return Pool(settings, bundles, size)
+        return Supervisor(settings, bundles, size)
     from textcnn_service.server.processes.worker import Worker  # A supervisor is spared onnxruntime and FastAPI.
 
-    return Worker(settings, bundles, private_ledger(len(settings.models)))
+    return Worker(settings, bundles, private_metrics(len(settings.models)))
 
 
 class _Signals:

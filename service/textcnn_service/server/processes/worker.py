@@ -17,7 +17,7 @@ from fastapi import FastAPI
 from textcnn_model.allowance import cpu_allowance
 from textcnn_model.bundle import Bundle
 from textcnn_model.classifier import Classifier
-from textcnn_service.server.core import memory
+from textcnn_service.server.core import heap
 from textcnn_service.server.core.keys import Keys
 from textcnn_service.server.core.models import Models
 from textcnn_service.server.core.reloading import on_loader_thread
@@ -25,14 +25,14 @@ from textcnn_service.server.core.tasks import BackgroundTasks, logging_failure
 from textcnn_service.server.errors import StartError
 from textcnn_service.server.http.api import create_api
 from textcnn_service.server.http.app import App
-from textcnn_service.server.http.body import Budget
+from textcnn_service.server.http.body import MemoryLimiter
 from textcnn_service.server.http.predict import PredictRoutes
 from textcnn_service.server.http.protocol import Connection
-from textcnn_service.server.settings import CONNECTION_MAX_AGE, Settings
-from textcnn_service.server.telemetry.exposition import Exposition
-from textcnn_service.server.telemetry.ledger import Rows
+from textcnn_service.server.settings import CONNECTION_MAX_AGE, ServerSettings
+from textcnn_service.server.telemetry.collector import Collector
 from textcnn_service.server.telemetry.recording import Metrics
 from textcnn_service.server.telemetry.reporting import Reporting
+from textcnn_service.server.telemetry.shared_metrics import SharedMetrics
 from textcnn_service.server.telemetry.tracing import tracing_from_environment
 
 logger = logging.getLogger(__name__)
@@ -43,24 +43,29 @@ _SWITCH_SECONDS = 0.001
 
 class Worker:
     def __init__(
-        self, settings: Settings, bundles: Iterable[Bundle], ledger: Rows, row: int = 0, supervisor: int | None = None
+        self,
+        settings: ServerSettings,
+        bundles: Iterable[Bundle],
+        shared_metrics: SharedMetrics,
+        row: int = 0,
+        supervisor: int | None = None,
     ) -> None:
-        self._settings, self.ledger = settings, ledger
-        self._metrics = Metrics(ledger, row, settings.drift_window)
+        self._settings, self.shared_metrics = settings, shared_metrics
+        self._metrics = Metrics(shared_metrics, row, settings.drift_window)
         classifiers = [self._load(bundle) for bundle in bundles]
         # On the CPU a worker has one core. A GPU needs every core tokenizing to keep it fed.
         tokenizers.set_max_threads(max(cpu_allowance() // (settings.workers or 1), 1) if classifiers[0].on_gpu else 1)
         self._models = models = Models(classifiers, self._metrics, settings)
-        exposition = Exposition(ledger, models.classifiers, supervisor)
-        budget, keys = Budget(), Keys(settings.api_keys) if settings.api_keys else None
+        collector = Collector(shared_metrics, models.classifiers, supervisor)
+        budget, keys = MemoryLimiter(), Keys(settings.api_keys) if settings.api_keys else None
         reporting = Reporting(self._metrics, tracing_from_environment(), settings.access_log)
-        api = create_api(models, exposition, self._is_draining, needs_key=keys is not None)
+        api = create_api(models, collector, self._is_draining, needs_key=keys is not None)
         self._app = App(PredictRoutes(models, budget), api, keys, reporting)
         self._rpc = None
         if settings.grpc_port is not None:
-            from textcnn_service.server.grpc.server import RpcServer  # An extra.
+            from textcnn_service.server.grpc.server import GrpcServer  # An extra.
 
-            self._rpc = RpcServer(models, budget, keys, reporting, self._is_draining, settings)
+            self._rpc = GrpcServer(models, budget, keys, reporting, self._is_draining, settings)
         self._server: uvicorn.Server = uvicorn.Server(_uvicorn_config(api, settings))
         self._tasks = BackgroundTasks()
         self.on_connection_lost: Callable[[], None] = lambda: None
@@ -75,7 +80,7 @@ class Worker:
         for model in self._models.classifiers():
             facts = {"model": model.name, "version": model.version, "provider": model.provider}
             logger.info("Serving %(model)s (version %(version)s) on %(provider)s", facts, extra=facts)
-        memory.settle()
+        heap.freeze()
         sys.setswitchinterval(_SWITCH_SECONDS)
         self._metrics.mark_serving()
 
@@ -90,7 +95,7 @@ class Worker:
         try:
             self._models.batcher(bundle.name).serve(await on_loader_thread(self._load, bundle))
         finally:
-            await on_loader_thread(memory.return_free_memory)
+            await on_loader_thread(heap.return_free_memory)
 
     def drain(self) -> None:
         """Fail the readiness probe, and have each connection's next reply close it."""
@@ -150,7 +155,7 @@ class Worker:
                     connection.transport.abort()
 
 
-def _uvicorn_config(api: FastAPI, settings: Settings) -> uvicorn.Config:
+def _uvicorn_config(api: FastAPI, settings: ServerSettings) -> uvicorn.Config:
     config = uvicorn.Config(
         api,
         http=Connection,

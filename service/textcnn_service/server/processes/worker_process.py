@@ -13,7 +13,7 @@ import msgspec
 
 from textcnn_service.server.processes import channel
 from textcnn_service.server.processes.snapshot import Snapshot
-from textcnn_service.server.settings import Settings
+from textcnn_service.server.settings import ServerSettings
 
 logger = logging.getLogger(__name__)
 
@@ -34,16 +34,18 @@ class WorkerProcess:
         asyncio.get_running_loop().add_reader(link.fileno(), self._read_messages)
 
     @classmethod
-    async def spawn(cls, settings: Settings, snapshots: Sequence[Snapshot], ledger: int, row: int) -> Self:
+    async def spawn(
+        cls, settings: ServerSettings, snapshots: Sequence[Snapshot], shared_metrics: int, row: int
+    ) -> Self:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         ours.setblocking(False)
         descriptors = [snapshot.descriptor for snapshot in snapshots]
         with ours, theirs:
-            assignment = channel.Assignment(settings, descriptors, theirs.fileno(), ledger, row, os.getpid())
+            assignment = channel.Assignment(settings, descriptors, theirs.fileno(), shared_metrics, row, os.getpid())
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", f"{__package__}.child"),
                 stdin=asyncio.subprocess.PIPE,
-                pass_fds=(assignment.channel, ledger, *descriptors),
+                pass_fds=(assignment.channel, shared_metrics, *descriptors),
                 start_new_session=True,  # Ctrl-C is for the supervisor alone.
             )
             assert process.stdin is not None

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from textcnn_model.config import Config
-from textcnn_service.server.telemetry.ledger import MOST_LABELS, Rows
+from textcnn_service.server.telemetry.shared_metrics import MAX_LABELS, Rows
 
-LEAST_TEXTS = 100
+MIN_TEXTS = 100
 
 
 def drift_by_signal(config: Config, models: Rows) -> dict[str, float]:
@@ -18,10 +18,10 @@ def drift_by_signal(config: Config, models: Rows) -> dict[str, float]:
         name: (models["traffic"][name] - models["forgotten"][name]).sum(axis=0)
         for name in ("labels", "confidence", "tokens")
     }
-    if not expected or recent["tokens"][:-1].sum() < LEAST_TEXTS:
+    if not expected or recent["tokens"][:-1].sum() < MIN_TEXTS:
         return {}
     labels = [expected.predicted_labels[label] for label in config.labels]
-    labels = [*labels[:MOST_LABELS], sum(labels[MOST_LABELS:])]
+    labels = [*labels[:MAX_LABELS], sum(labels[MAX_LABELS:])]
     return {
         "labels": divergence(labels, recent["labels"][: len(labels)]),
         "confidence": divergence(expected.confidence.counts, recent["confidence"][:-1]),

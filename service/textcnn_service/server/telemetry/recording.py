@@ -1,4 +1,4 @@
-"""A worker's own row of the ledger. Only its event loop writes here."""
+"""A worker's own row of the shared metrics. Only its event loop writes here."""
 
 import hashlib
 import math
@@ -15,12 +15,20 @@ from textcnn_model.classifier import Classifier, Scored
 from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_model.prediction import Prediction
 from textcnn_service.server.routes import ROUTES
-from textcnn_service.server.telemetry.ledger import BATCH_SIZES, MOST_LABELS, REASONS, SECONDS, TRAFFIC, Rows
+from textcnn_service.server.telemetry.shared_metrics import (
+    BATCH_SIZES,
+    MAX_LABELS,
+    REASONS,
+    SECONDS,
+    TRAFFIC,
+    Rows,
+    SharedMetrics,
+)
 
 
 class Metrics:
-    def __init__(self, ledger: Rows, row: int, drift_window: float) -> None:
-        self._own = own = ledger[row]
+    def __init__(self, shared_metrics: SharedMetrics, row: int, drift_window: float) -> None:
+        self._own = own = shared_metrics[row]
         self._requests = dict(zip(ROUTES, map(_cells, own["requests"]), strict=True))
         self._request_seconds = dict(zip(ROUTES, map(_cells, own["request_seconds"]), strict=True))
         self._earlier_cpu_seconds = float(own["cpu_seconds"])
@@ -67,7 +75,7 @@ class ModelMetrics:
         if own["version"] != version:
             self.forget(1)
         own["version"], own["provider"], own["label_set"] = version, classifier.provider.encode(), label_set
-        self._columns = {label: min(column, MOST_LABELS) for column, label in enumerate(classifier.labels)}
+        self._columns = {label: min(column, MAX_LABELS) for column, label in enumerate(classifier.labels)}
         self._classifier = classifier
 
     def forget(self, share: float) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from opentelemetry import propagate, trace
 
-from textcnn_service.server.exchange import Exchange
+from textcnn_service.server.context import RequestContext
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Tracing:
         provider.add_span_processor(BatchSpanProcessor(ConsoleSpanExporter() if console else OTLPSpanExporter()))
         self._tracer = provider.get_tracer("textcnn_service")
 
-    def record(self, exchange: Exchange, seconds: float, facts: Mapping[str, str | float]) -> str:
+    def record(self, exchange: RequestContext, seconds: float, facts: Mapping[str, str | float]) -> str:
         """Returns the trace's id."""
         epoch = time.time() - time.perf_counter()
 

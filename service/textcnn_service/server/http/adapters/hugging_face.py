@@ -8,8 +8,8 @@ from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
 from textcnn_service.schemas import JSON_FLOAT_BYTES, ReplySize, SentText
-from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.http.adapters.call import HttpCall, Parameters, decoded, json_items, json_list
+from textcnn_service.server.context import HttpContext
+from textcnn_service.server.http.adapters.adapter import HttpCall, Parameters, decoded, json_items, json_list
 
 
 class _Parameters(Parameters, frozen=True):
@@ -36,7 +36,7 @@ _EVERY_LABEL = 2**31  # Any top_k puts the likeliest first.
 
 
 class HuggingFaceCall(HttpCall[bytes]):
-    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
+    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpContext) -> None:
         request = decoded(body, _DECODER, 'send {"inputs": "..."} or {"inputs": ["...", "..."]}')
         parameters = request.parameters or _Parameters()
         applied = "sigmoid" if classifier.config.multi_label else "softmax"
@@ -55,6 +55,6 @@ class HuggingFaceCall(HttpCall[bytes]):
                 row[0] = _FlaggedScore(row[0].label, row[0].score, prediction.abstained, prediction.truncated)
         return json_items(rows)
 
-    def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
+    def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpContext) -> list[bytes]:
         exchange.reply_headers += b"x-model-version: %s\r\n" % version.encode()
         return json_list(parts)

@@ -6,8 +6,8 @@ from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text
 from textcnn_service.schemas import SentText
-from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.http.adapters.call import Parameters, decoded
+from textcnn_service.server.context import HttpContext
+from textcnn_service.server.http.adapters.adapter import Parameters, decoded
 from textcnn_service.server.http.adapters.native import PredictionsCall
 
 _Instance = SentText | tuple[str]
@@ -24,7 +24,7 @@ _EXPECTED = 'send {"instances": ["...", "..."]}'
 
 
 class V1Call(PredictionsCall):
-    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
+    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpContext) -> None:
         request = decoded(body, _DECODER, _EXPECTED)
         if (request.instances is None) == (request.inputs is None):
             raise InvalidInputError(f"exactly one of `instances` and `inputs` is needed; {_EXPECTED}")

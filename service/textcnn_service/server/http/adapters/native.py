@@ -9,8 +9,8 @@ from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.prediction import Prediction
 from textcnn_service.schemas import PredictRequest
-from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.http.adapters.call import HttpCall, decoded, json_items, json_list
+from textcnn_service.server.context import HttpContext
+from textcnn_service.server.http.adapters.adapter import HttpCall, decoded, json_items, json_list
 
 _DECODER = msgspec.json.Decoder(PredictRequest)
 _EXPECTED = 'send {"text": "..."} or {"texts": ["...", "..."]}; /docs has the rest'
@@ -24,7 +24,7 @@ class PredictionsCall(HttpCall[bytes]):
     def pack(self, predictions: list[Prediction]) -> bytes:
         return json_items(predictions)
 
-    def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
+    def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpContext) -> list[bytes]:
         maker = _maker(model, version)
         return [parts[0][:-1] + maker] if self.single else json_list(parts, b'{"predictions":', maker)
 
@@ -36,7 +36,7 @@ def _maker(model: str, version: str) -> bytes:
 
 
 class NativeCall(PredictionsCall):
-    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
+    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpContext) -> None:
         request = decoded(body, _DECODER, _EXPECTED)
         if request.text is not None and request.texts is None:
             self.texts, self.single = [request.text], True

@@ -7,9 +7,9 @@ from msgspec.json import encode
 
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError, listing
+from textcnn_service.server.context import HttpContext
 from textcnn_service.server.core.models import check_version
-from textcnn_service.server.exchange import HttpExchange
-from textcnn_service.server.http.adapters.call import HttpCall, decoded, json_list
+from textcnn_service.server.http.adapters.adapter import HttpCall, decoded, json_list
 from textcnn_service.server.tensors import INPUT, NO_CLASSIFICATION, Input, TensorCall
 
 _BINARY_HEADERS = b"content-type: application/octet-stream\r\ninference-header-content-length: %d\r\n"
@@ -54,7 +54,7 @@ _EXPECTED = 'send {"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1]
 
 
 class OpenInferenceCall(TensorCall, HttpCall[list[bytes]]):
-    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpExchange) -> None:
+    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpContext) -> None:
         check_version(exchange.model_version, classifier.version)
         if exchange.json_length == 0:  # The whole body is one text.
             request = _Request([], parameters=_Parameters(binary_data_output=True))
@@ -72,7 +72,7 @@ class OpenInferenceCall(TensorCall, HttpCall[list[bytes]]):
         super().__init__(inputs, outputs, raw_by_default, parameters.threshold, classifier)
         self._id = request.id
 
-    def reply(self, parts: list[list[bytes]], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
+    def reply(self, parts: list[list[bytes]], model: str, version: str, exchange: HttpContext) -> list[bytes]:
         check_version(exchange.model_version, version)
         head = {"model_name": model, "model_version": version} | ({} if self._id is None else {"id": self._id})
         json, raw = [encode(head)[:-1] + b',"outputs":['], []

@@ -9,14 +9,14 @@ from textcnn_model.classifier import Classifier
 
 _SECONDS_PER_BATCH = 0.03  # What the event loop can spare. Half as much costs a tenth of the rate in bulk.
 _TRIAL = ["a short text, of about the length that most of them have, to time the model on"] * 8
-_MOST_WORK_PER_BATCH = 128_000
+_MAX_WORK_PER_BATCH = 128_000
 _WORK_PER_PROBABILITY = 1
 _COST_OF_EXPLAINING = 50
 _BATCHES_IN_A_BRIEF_JOB = 2
 _MEMORY = 0.9
 
 
-class Pace:
+class CostModel:
     def __init__(self, classes: int) -> None:
         self._classes = classes
         self._work, self._seconds = 0.0, 0.0
@@ -35,9 +35,9 @@ class Pace:
 
     def learn(self, work: int, seconds: float) -> None:
         # A text far past the model's limit is mostly skipped, and must not make the model look fast.
-        self._work = _MEMORY * self._work + min(work, _MOST_WORK_PER_BATCH)
+        self._work = _MEMORY * self._work + min(work, _MAX_WORK_PER_BATCH)
         self._seconds = _MEMORY * self._seconds + seconds
-        self.work_per_batch = min(int(_SECONDS_PER_BATCH * self._work / self._seconds), _MOST_WORK_PER_BATCH)
+        self.work_per_batch = min(int(_SECONDS_PER_BATCH * self._work / self._seconds), _MAX_WORK_PER_BATCH)
 
     def is_brief(self, texts: list[str], work: int, explain: bool) -> bool:
         return len(texts) == 1 or _scale(explain) * work <= _BATCHES_IN_A_BRIEF_JOB * self.work_per_batch

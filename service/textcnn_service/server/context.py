@@ -14,7 +14,7 @@ _ID_PREFIX, _id_numbers = os.urandom(8).hex().encode(), count()
 _is_request_id = re.compile(rb"[\w.:=+/-]{1,128}").fullmatch
 
 
-class Exchange:
+class RequestContext:
     """Over gRPC too, it has a method and a path, and `status` is HTTP's."""
 
     route, status = "other", 500
@@ -38,11 +38,11 @@ class Exchange:
         self.id = request_id or b"%s-%x" % (_ID_PREFIX, next(_id_numbers))
 
 
-class HttpExchange(Exchange):
+class HttpContext(RequestContext):
     query = b""
     body: bytearray  # What has arrived, and is not yet read.
     more_body = True
-    awaits_leave = False  # To send its body.
+    expects_continue = False  # To send its body.
     failure: Exception | None = None  # Why the rest of the request will never be read.
     keep_alive = answered = False
     reply_headers = JSON

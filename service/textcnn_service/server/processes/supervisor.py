@@ -16,27 +16,27 @@ from typing import Any
 
 from textcnn_model.bundle import Bundle
 from textcnn_model.errors import BundleError
-from textcnn_service.server.core.memory import return_free_memory
+from textcnn_service.server.core.heap import return_free_memory
 from textcnn_service.server.core.reloading import on_loader_thread
 from textcnn_service.server.errors import StartError
 from textcnn_service.server.processes import channel
 from textcnn_service.server.processes.snapshot import Snapshot
 from textcnn_service.server.processes.worker_process import RETRY_SEND_SECONDS, WorkerProcess
-from textcnn_service.server.settings import Settings
-from textcnn_service.server.telemetry.ledger import create_shared_ledger, open_ledger, vacate
+from textcnn_service.server.settings import ServerSettings
+from textcnn_service.server.telemetry.shared_metrics import clear_gauges, create_shared_metrics, open_shared_metrics
 
 logger = logging.getLogger(__name__)
 
 _MAX_PAUSE_SECONDS = 30
 
 
-class Pool:
-    def __init__(self, settings: Settings, bundles: Iterable[Bundle], size: int) -> None:
+class Supervisor:
+    def __init__(self, settings: ServerSettings, bundles: Iterable[Bundle], size: int) -> None:
         self._settings, self._size = settings, size
         self._snapshots = {bundle.name: Snapshot.of(bundle) for bundle in bundles}
         return_free_memory()
-        self._ledger_descriptor = create_shared_ledger(size, len(settings.models))
-        self.ledger = open_ledger(self._ledger_descriptor, len(settings.models))
+        self._metrics_descriptor = create_shared_metrics(size, len(settings.models))
+        self.shared_metrics = open_shared_metrics(self._metrics_descriptor, len(settings.models))
         self._ready: set[WorkerProcess] = set()
         self._serving: list[WorkerProcess] = []  # The one longest without a new connection comes first.
         self._unassigned: deque[socket.socket] = deque()
@@ -134,7 +134,7 @@ class Pool:
         """A worker's whole life. Returns why it never served, if it did not."""
         try:
             worker = await WorkerProcess.spawn(
-                self._settings, [*self._snapshots.values()], self._ledger_descriptor, row
+                self._settings, [*self._snapshots.values()], self._metrics_descriptor, row
             )
         except OSError as error:
             return f"cannot start a worker: {error.strerror}"
@@ -147,7 +147,7 @@ class Pool:
         finally:
             self._dismiss(worker)
             self._ready.discard(worker)
-            vacate(self.ledger, row)
+            clear_gauges(self.shared_metrics, row)
         if not self._draining:
             process = worker.process
             logger.warning("Worker %d ended with status %d, and is being replaced", process.pid, process.returncode)

@@ -15,9 +15,9 @@ from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text, joined_texts
 from textcnn_model.prediction import Prediction
 from textcnn_service.schemas import MAX_REPLY_BYTES, ReplySize, check_count
+from textcnn_service.server.context import HttpContext
 from textcnn_service.server.core.batcher import Job
 from textcnn_service.server.errors import MalformedRequestError, TooLargeError
-from textcnn_service.server.exchange import HttpExchange
 
 Part = TypeVar("Part")
 Decoded = TypeVar("Decoded")
@@ -69,7 +69,7 @@ class Call(ABC, Generic[Part]):
 
 class HttpCall(Call[Part]):
     @abstractmethod
-    def reply(self, parts: list[Part], model: str, version: str, exchange: HttpExchange) -> list[bytes]:
+    def reply(self, parts: list[Part], model: str, version: str, exchange: HttpContext) -> list[bytes]:
         """The body, in pieces. Any headers go on `exchange`."""
 
 

@@ -16,11 +16,12 @@ from textcnn_service.server.errors import REFUSALS
 from textcnn_service.server.routes import ROUTES
 
 Rows = NDArray[Any]  # Structured, by one of the types below.
+SharedMetrics = Rows  # One row for each worker.
 
 REASONS = tuple(dict.fromkeys(refusal.reason for refusal in REFUSALS.values() if refusal.reason))
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096)
-MOST_LABELS = 1000  # Any more are counted together.
+MAX_LABELS = 1000  # Any more are counted together.
 
 
 def _histogram(edges: tuple[float, ...]) -> tuple[str, int]:
@@ -30,7 +31,7 @@ def _histogram(edges: tuple[float, ...]) -> tuple[str, int]:
 
 TRAFFIC = np.dtype(
     [
-        ("labels", "f8", MOST_LABELS + 1),
+        ("labels", "f8", MAX_LABELS + 1),
         ("confidence", *_histogram(CONFIDENCE_EDGES)),
         ("tokens", *_histogram(LENGTH_EDGES)),
     ]
@@ -64,28 +65,28 @@ def _worker(models: int) -> np.dtype[np.void]:
     )
 
 
-def private_ledger(models: int) -> Rows:
+def private_metrics(models: int) -> SharedMetrics:
     return np.zeros(1, _worker(models))
 
 
-def create_shared_ledger(workers: int, models: int) -> int:
-    """A descriptor for `open_ledger`. It needs no folder, so the file system may be read-only."""
+def create_shared_metrics(workers: int, models: int) -> int:
+    """A descriptor for `open_shared_metrics`. It needs no folder, so the file system may be read-only."""
     descriptor = os.memfd_create("textcnn-metrics")
     os.ftruncate(descriptor, workers * _worker(models).itemsize)
     return descriptor
 
 
-def open_ledger(descriptor: int, models: int) -> Rows:
+def open_shared_metrics(descriptor: int, models: int) -> SharedMetrics:
     return np.frombuffer(mmap.mmap(descriptor, 0), _worker(models))
 
 
-def vacate(ledger: Rows, row: int) -> None:
+def clear_gauges(shared_metrics: SharedMetrics, row: int) -> None:
     """Its worker has gone. Counts stay, and gauges fall."""
-    ledger["pid"][row] = 0
-    ledger["models"]["queue_depth"][row] = 0
+    shared_metrics["pid"][row] = 0
+    shared_metrics["models"]["queue_depth"][row] = 0
 
 
-def record_reload(ledger: Rows, model: int, succeeded: bool) -> None:
+def record_reload(shared_metrics: SharedMetrics, model: int, succeeded: bool) -> None:
     """It counts once for each worker."""
-    ledger["models"]["reloads" if succeeded else "failed_reloads"][:, model] += 1
-    ledger["models"]["reload_failing"][:, model] = not succeeded
+    shared_metrics["models"]["reloads" if succeeded else "failed_reloads"][:, model] += 1
+    shared_metrics["models"]["reload_failing"][:, model] = not succeeded

@@ -10,7 +10,7 @@ def collect_rarely() -> None:
     gc.set_threshold(20_000)
 
 
-def settle() -> None:
+def freeze() -> None:
     """Call once everything is loaded. Full collections over those objects would triple the 99th percentile."""
     gc.collect()
     gc.freeze()

@@ -1,4 +1,4 @@
-"""The ledger's rows, added up, as Prometheus metrics."""
+"""The rows of the shared metrics, added up, as Prometheus metrics."""
 
 import os
 from collections import defaultdict
@@ -8,18 +8,24 @@ from functools import partial
 import numpy as np
 from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, InfoMetricFamily
-from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from textcnn_model.classifier import Classifier
 from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_service.server.routes import ROUTES
 from textcnn_service.server.telemetry.drift import drift_by_signal
-from textcnn_service.server.telemetry.ledger import BATCH_SIZES, MOST_LABELS, REASONS, SECONDS, Rows
+from textcnn_service.server.telemetry.shared_metrics import (
+    BATCH_SIZES,
+    MAX_LABELS,
+    REASONS,
+    SECONDS,
+    Rows,
+    SharedMetrics,
+)
 
 Series = Iterable[tuple[Sequence[str], float]]
 
-_MOST_TOKENS = tuple(edge - 1 for edge in LENGTH_EDGES)  # A Prometheus bucket includes its edge.
+_MAX_TOKENS = tuple(edge - 1 for edge in LENGTH_EDGES)  # A Prometheus bucket includes its edge.
 _STAGES = {
     "batch": "Time on a batch.",
     "queue": "Time that a request waits for its batch.",
@@ -28,14 +34,16 @@ _STAGES = {
 }
 
 
-class Exposition(Collector):
-    def __init__(self, ledger: Rows, classifiers: Callable[[], Sequence[Classifier]], supervisor: int | None) -> None:
-        self._ledger = ledger
+class Collector:
+    def __init__(
+        self, shared_metrics: SharedMetrics, classifiers: Callable[[], Sequence[Classifier]], supervisor: int | None
+    ) -> None:
+        self._shared_metrics = shared_metrics
         self._classifiers = classifiers
         self._supervisor = supervisor
 
     def collect(self) -> Iterator[Metric]:
-        workers, classifiers = self._ledger.copy(), self._classifiers()
+        workers, classifiers = self._shared_metrics.copy(), self._classifiers()
         models = {each.name: workers["models"][:, index] for index, each in enumerate(classifiers)}
         yield from _requests(workers)
         yield from _work(models)
@@ -86,14 +94,14 @@ def _traffic(classifiers: Sequence[Classifier], models: Mapping[str, Rows]) -> I
         rows = models[each.name]
         current = rows[rows["version"] == each.version.encode()]  # Workers swap a moment apart.
         counts = rows[rows["label_set"] == current["label_set"][0]]["traffic"]["labels"].sum(axis=0)
-        names = [*each.labels[:MOST_LABELS], *["(other)"] * (len(each.labels) > MOST_LABELS)]
+        names = [*each.labels[:MAX_LABELS], *["(other)"] * (len(each.labels) > MAX_LABELS)]
         predictions += [([each.name, label], count) for label, count in zip(names, counts, strict=False)]
         drift[each.name] = drift_by_signal(each.config, current)
     yield _counter("predictions", "Times that a label was given.", ["model", "label"], predictions)
     traffic = {name: rows["traffic"] for name, rows in models.items()}
     confidence, tokens = _totals(traffic, "confidence"), _totals(traffic, "tokens")
     yield _histogram("confidence", "A text's highest probability.", "model", confidence, CONFIDENCE_EDGES)
-    yield _histogram("text_tokens", "Tokens read from a text.", "model", tokens, _MOST_TOKENS)
+    yield _histogram("text_tokens", "Tokens read from a text.", "model", tokens, _MAX_TOKENS)
     yield _counter("unknown_tokens", "Tokens that a model did not know.", ["model"], _series(models, "unknown_tokens"))
     yield _counter("truncated_texts", "Texts that were cut short.", ["model"], _series(models, "truncated"))
     yield _counter("abstentions", "Texts that a model abstained on.", ["model"], _series(models, "abstained"))

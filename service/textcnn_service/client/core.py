@@ -1,6 +1,6 @@
 """What to send a server, and what to make of its replies, with no input or output.
 
-Each exchange is a generator. It yields a request to send or a time to wait, and is given the reply or the failure.
+Each call is a generator. It yields a request to send or a time to wait, and is given the reply or the failure.
 So `Client` and `AsyncClient` differ only in how they send and wait.
 """
 
@@ -30,15 +30,15 @@ logger = logging.getLogger(__name__)
 
 Reply = TypeVar("Reply")
 Outcome = httpx2.Response | httpx2.RequestError | None
-Exchange = Generator[httpx2.Request | float, Outcome, Reply]
+Steps = Generator[httpx2.Request | float, Outcome, Reply]
 
 # Large enough that a request's own cost vanishes, and under the 1 MB that proxies often allow.
 _TEXTS_PER_REQUEST = 256
 _CHARACTERS_PER_REQUEST = 2**17
 _SHARE_OF_REPLY_LIMIT = 1 / 16  # Leaves the server room for other requests.
-_MOST_BYTES_PER_CHARACTER = 6  # \u0000
+_MAX_BYTES_PER_CHARACTER = 6  # \u0000
 _WORTH_RETRYING = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600)}
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
+_FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.1, 5
 _ROUTE = re.compile(r"(?P<base>.*?)(/models/(?P<name>[^/]+))?(/predict)?/*")
 
 
@@ -56,7 +56,7 @@ class _ServedModels(msgspec.Struct):
     models: list[ServedModel]
 
 
-class Dialogue:
+class ClientCore:
     def __init__(
         self,
         http: httpx2.Client | httpx2.AsyncClient,
@@ -84,7 +84,7 @@ class Dialogue:
         self._retry_for = retry_for
         self._model: ServedModel | None = None
 
-    def describe(self) -> Exchange[ServedModel]:
+    def describe(self) -> Steps[ServedModel]:
         if self._name:
             self._model = yield from self._ask("GET", f"/models/{quote(self._name, safe='')}", b"", ServedModel)
         else:
@@ -92,12 +92,12 @@ class Dialogue:
         self._name = self._model.name  # A restart may change which model comes first.
         return self._model
 
-    def known_model(self) -> Exchange[ServedModel]:
+    def known_model(self) -> Steps[ServedModel]:
         return self._model or (yield from self.describe())
 
     def predict(
         self, texts: list[SentText], top_k: int | None, explain: bool, threshold: float | None
-    ) -> Exchange[BulkReply]:
+    ) -> Steps[BulkReply]:
         check_options(top_k, threshold)
         top_k, threshold = top_k and int(top_k), None if threshold is None else float(threshold)  # NumPy's, perhaps.
         try:
@@ -113,7 +113,7 @@ class Dialogue:
             self._model = None  # The next call asks for the new version's labels and limits.
         return reply
 
-    def _ask(self, method: str, path: str, body: bytes, expected: type[Reply]) -> Exchange[Reply]:
+    def _ask(self, method: str, path: str, body: bytes, expected: type[Reply]) -> Steps[Reply]:
         pause, give_up_at = _FIRST_PAUSE_SECONDS, None
         while True:
             outcome = yield self._build(method, self._base + path, content=body)
@@ -134,7 +134,7 @@ class Dialogue:
                 )
             # At random, so that callers who failed together do not return together.
             yield min(asked_to_wait + random.uniform(pause / 2, pause), time_left)
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 
     def _decoded(self, response: httpx2.Response, expected: type[Reply]) -> Reply:
         try:
@@ -148,9 +148,9 @@ def split(texts: Iterable[Text], model: ServedModel, top_k: int | None, explain:
     check_options(top_k, None)
     limits, reply = model.limits, ReplySize(model.labels)
     reply_bytes = reply.of_prediction(top_k) + explain * reply.of_explanation(limits.max_characters)
-    most_replies = max(int(_SHARE_OF_REPLY_LIMIT * limits.max_reply_bytes / reply_bytes), 1)
-    most_texts = min(_TEXTS_PER_REQUEST, limits.max_texts, most_replies)
-    most_characters = min(_CHARACTERS_PER_REQUEST, limits.max_body_bytes // (2 * _MOST_BYTES_PER_CHARACTER))
+    max_replies = max(int(_SHARE_OF_REPLY_LIMIT * limits.max_reply_bytes / reply_bytes), 1)
+    max_texts = min(_TEXTS_PER_REQUEST, limits.max_texts, max_replies)
+    max_characters = min(_CHARACTERS_PER_REQUEST, limits.max_body_bytes // (2 * _MAX_BYTES_PER_CHARACTER))
     batch: list[SentText] = []
     characters, read = 0, limits.max_characters
     for text in checked_texts(texts):
@@ -161,7 +161,7 @@ def split(texts: Iterable[Text], model: ServedModel, top_k: int | None, explain:
             text = {name: value and _ends(value, read) for name, value in text.items()}
             size = sum(len(name) + len(value or "") for name, value in text.items())
         characters += size
-        if batch and (len(batch) == most_texts or characters > most_characters):
+        if batch and (len(batch) == max_texts or characters > max_characters):
             yield batch
             batch, characters = [], size
         batch.append(text)
