@@ -56,7 +56,7 @@ def main(data: Path, device: Device, large: int) -> None:
     click.echo(f"On {torch.cuda.get_device_name() if device == 'cuda' else 'the CPU'}")
     click.echo("| | textcnn-serve | PyTorch eager | Ratio | Target |")
     random, texts = np.random.default_rng(0), workload.texts
-    tokens = np.concatenate(on_cpu.score(texts).token_ids)
+    tokens = np.concatenate(on_cpu.run(texts).token_ids)
     for rows in (1, 64, Batching.of(bundle.config, on_gpu=True).size.tokens // _TOKENS, large):
         batch = random.choice(tokens, (rows, _TOKENS))
         times = [[seconds_for(partial(run, batch)) for run in (session.run, eager)] for _ in range(4 * ROUNDS)]

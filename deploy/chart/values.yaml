@@ -34,7 +34,7 @@ volumes: []
 volumeMounts: []
 
 # For one worker to reload a model of the default size, with the old one still serving. `textcnn inspect` gives a
-# model's two figures: allow their sum, and 150 MB for requests, for each worker. With several workers, add twice the
+# model's two figures: allow their sum, and 200 MB for requests, for each worker. With several workers, add twice the
 # size of the model's folder.
 resources:
   requests:

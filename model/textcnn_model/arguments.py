@@ -5,7 +5,6 @@ from numbers import Real
 
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text
-from textcnn_model.options import Options
 
 
 def checked_texts(texts: Iterable[Text]) -> Iterator[str | dict[str, str | None]]:
@@ -23,10 +22,6 @@ def checked_texts(texts: Iterable[Text]) -> Iterator[str | dict[str, str | None]
             yield {str(name): _checked_field(value, index, name) for name, value in text.items()}
         else:
             raise InvalidInputError(f"texts[{index}] is {type(text).__name__}, not str")
-
-
-def check_options(top_k: int | None, threshold: float | None) -> None:
-    Options(top_k, threshold=threshold)
 
 
 def _checked_field(value: object, index: int, name: str) -> str | None:

@@ -31,7 +31,6 @@ _WORK_PER_BLOCK = 200_000
 _NO_WEIGHTS = f"its {WEIGHTS_FILE} is missing or has changed; copy the model again, with that file"
 
 Kept = TypeVar("Kept")
-Scored = Output
 
 _last_unpickled: dict[object, "Classifier"] = {}
 
@@ -96,13 +95,6 @@ class Classifier:
         output = Output(self.config, encoded, probabilities, self._explain)
         output.tokenize_seconds, output.inference_seconds = tokenized - started, finished - tokenized
         return output
-
-    score = run
-
-    def predictions(
-        self, output: Output, top_k: int | None, explain: bool, threshold: float | None
-    ) -> list[Prediction]:
-        return Results(output, Options(top_k, explain, threshold)).predictions()
 
     def in_blocks(self, texts: Iterable[Text], keep: Callable[[Output], Kept]) -> list[Kept]:
         """What `keep` returns for each block of texts, in order. There is always at least one block."""

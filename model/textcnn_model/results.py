@@ -1,7 +1,7 @@
 """A model's answers as columns, with one entry for each text. A `Prediction` is made only on request."""
 
 from collections.abc import Callable, Sequence
-from itertools import repeat
+from itertools import accumulate, pairwise, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,11 +59,12 @@ class Output:
 class Results:
     """One caller's rows of an `Output`, under that caller's options. The columns are named as in `Prediction`."""
 
-    __slots__ = ("options", "output", "rows", "threshold")
+    __slots__ = ("_predictions", "options", "output", "rows", "threshold")
 
     def __init__(self, output: Output, options: Options, rows: slice = slice(None)) -> None:
         self.output, self.options, self.rows = output, options, rows
         self.threshold = output.config.threshold_for(options.threshold)
+        self._predictions: list[Prediction] | None = None
 
     @property
     def label(self) -> list[str]:
@@ -121,7 +122,14 @@ class Results:
             explanations = map(output.explain, output.texts[rows], output.token_ids[rows], output.top_column[rows])
             for prediction, explanation in zip(predictions, explanations, strict=True):
                 prediction.explanation = explanation
+        self._predictions = predictions
         return predictions
+
+    def split(self, sizes: list[int]) -> list["Results"]:
+        """For several callers with the same options. Their predictions are made together, which is much quicker."""
+        if len(sizes) == 1:
+            return [self]
+        return [_Share(self, start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
 
     def _shown(self) -> list[dict[str, float]]:
         top_k = self.options.top_k
@@ -129,6 +137,18 @@ class Results:
             return [{label: score} for label, score in zip(self.label, self.score, strict=True)]
         labels, values = self.top(top_k) if top_k else (repeat(self.output.config.labels), self.probabilities.tolist())
         return list(map(dict, map(zip, labels, values)))
+
+
+class _Share(Results):
+    __slots__ = ("_own", "_whole")
+
+    def __init__(self, whole: Results, start: int, end: int) -> None:
+        self.output, self.options, self.threshold = whole.output, whole.options, whole.threshold
+        self._whole, self._own, first = whole, slice(start, end), whole.rows.start or 0
+        self.rows = slice(first + start, first + end)
+
+    def predictions(self) -> list[Prediction]:
+        return (self._whole._predictions or self._whole.predictions())[self._own]
 
 
 def abstentions(unreadable: list[bool], certainty: Sequence[float], threshold: float | None) -> list[bool]:

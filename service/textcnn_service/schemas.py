@@ -8,13 +8,10 @@ import msgspec
 from textcnn_model.architecture.layers import Architecture, Positive
 from textcnn_model.config import Graph, ImportRecord, QuantizationRecord, Rate, TrainingRecord
 from textcnn_model.prediction import Prediction
-from textcnn_service.server.errors import TooLargeError
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_REPLY_BYTES = 64 * 2**20
-MAX_HEAD_BYTES = 2**16
 MAX_TEXTS = 10_000
-TOO_MANY_TEXTS = f"the request is over the limit of {MAX_TEXTS:,} texts; split it"
 
 JSON_FLOAT_BYTES = 11
 _BYTES_PER_PREDICTION = 100
@@ -108,8 +105,3 @@ class ReplySize:
     def of_explanation(characters: int) -> int:
         """A text has a few phrases for each token, and at most one for each filter."""
         return _BYTES_PER_PREDICTION + min(_EXPLANATION_BYTES_PER_CHARACTER * characters, _MAX_EXPLANATION_BYTES)
-
-
-def check_count(texts: int) -> None:
-    if texts > MAX_TEXTS:
-        raise TooLargeError(TOO_MANY_TEXTS)

@@ -22,5 +22,5 @@ def test_a_cgroup_limits_cores_and_memory(tmp_path, files):
 
 
 def test_workers_leave_room_for_a_reload():
-    model = Memory(serving=200 * 10**6, loading=500 * 10**6)
+    model = Memory(serving=200 * 10**6, loading=450 * 10**6)
     assert [workers_that_fit([model], gigabytes * 10**9) for gigabytes in (0, 1, 2, 4)] == [1, 1, 2, 4]

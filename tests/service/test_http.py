@@ -145,13 +145,11 @@ def test_a_client_that_asks_leave_and_does_not_wait_keeps_its_connection(server)
 
 
 def test_a_fault_of_our_own_is_logged_and_fails_only_its_request(bundle):
-    broken = (
-        "from textcnn_service import cli; from textcnn_service.server.core import models; del models.Models.describe"
-    )
+    broken = "import textcnn_model, textcnn_service.cli as cli; del textcnn_model.Classifier.why_not_explainable"
     with serving(bundle, command=[sys.executable, "-c", f"{broken}; cli.main()"]) as server:
         with server.connect() as connection:
             last = post_bytes({"text": "refund"}, headers="Connection: close\r\n")
-            connection.sendall(b"GET /models HTTP/1.1\r\nX-Request-ID: mine\r\n\r\n" + last)
+            connection.sendall(b"GET /models HTTP/1.1\r\nHost: x\r\nX-Request-ID: mine\r\n\r\n" + last)
             _, failed, answered = b"".join(iter(lambda: connection.recv(2**16), b"")).split(b"HTTP/1.1 ")
         assert (failed[:3], answered[:3]) == (b"500", b"200")
         assert failed.endswith(b'{"error":"it failed; see mine in the log"}')
@@ -189,7 +187,7 @@ def test_schemathesis_finds_no_fault(server, tmp_path):
 
 def test_a_deep_pipeline_of_offers_of_http_2_is_answered_up_to_the_limit(server):
     with server.connect() as connection:
-        connection.sendall(b"GET / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n" * 1100)
+        connection.sendall(b"GET / HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n" * 1100)
         replies = b"".join(iter(lambda: connection.recv(2**16), b"")).split(b"HTTP/1.1 200")
     assert len(replies) > 256
     assert b"connection: close" in replies[-1]
@@ -200,7 +198,7 @@ def test_pipelined_requests_are_answered_in_order_even_if_they_offer_http_2(serv
     with server.connect() as connection:
         connection.sendall(
             post_bytes({"texts": ["refund"] * 3000}, headers=offer)
-            + b"GET /healthz HTTP/1.1\r\n\r\nHEAD /predict HTTP/1.1\r\n\r\n"
+            + b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\nHEAD /predict HTTP/1.1\r\nHost: x\r\n\r\n"
             + post_bytes({"text": "parcel"}, headers="Connection: close\r\n")
         )
         _, *replies = b"".join(iter(lambda: connection.recv(2**16), b"")).split(b"HTTP/1.1 ")

@@ -1,24 +1,54 @@
 import asyncio
 import gzip
-import json
 import resource
+import sys
 import zlib
 from collections import Counter
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support import post_bytes, read_reply, serving, wait_until
 from textcnn_service.cli.serve import DEMO
 
 BODY = b'{"text": "refund"}'
-CHUNKED = b"POST /predict HTTP/1.1\r\nX-Request-ID: mine\r\nTransfer-Encoding: chunked\r\n\r\n"
+CHUNKED = b"POST /predict HTTP/1.1\r\nHost: x\r\nX-Request-ID: mine\r\nTransfer-Encoding: chunked\r\n\r\n"
+LARGE = {"texts": ["wait", *["my card " * 10] * 9_998], "top_k": 1}
+GATED = """
+import os, time
+from textcnn_model import Classifier
+from textcnn_service.cli import main
+run = Classifier.run
+def run_when_allowed(self, texts):
+    while "wait" in texts and not os.path.exists("gate"):
+        time.sleep(0.01)
+    return run(self, texts)
+Classifier.run = run_when_allowed
+main()
+"""
 
 
 @pytest.fixture(scope="module")
 def impatient():
-    with serving(DEMO, "--timeout=1", "--queue-texts=10000") as server:
+    with serving(DEMO, "--timeout=1") as server:
         yield server
+
+
+@pytest.fixture
+def stuck(tmp_path):
+    """A server whose model is stuck on a large request, that request's connection, and a function to free it."""
+    gate = tmp_path / "gate"
+    with (
+        serving(DEMO, "--queue-texts=10000", command=[sys.executable, "-c", GATED], cwd=tmp_path) as server,
+        server.connect() as connection,
+    ):
+        connection.sendall(post_bytes(LARGE))
+        wait_until(lambda: server.metrics()["queue_duration_seconds_count", "demo"])
+        try:
+            yield server, connection, gate.touch
+        finally:
+            gate.touch()
 
 
 @pytest.mark.parametrize(
@@ -72,9 +102,21 @@ def test_a_compressed_body(server, encoding, body, status):
         (post_bytes(BODY)[:30], 408),
         (post_bytes(BODY, headers=f"X: {'a' * 70_000}")[:69_000], 431),
         (CHUNKED + b"0\r\n" + b"X: a\r\n" * 100_000, 431),
+        (post_bytes(BODY).replace(b"Host: x\r\n", b""), 400),
+        (post_bytes(BODY, headers="Host: y\r\n"), 400),
+        (b"CONNECT x:1 HTTP/1.1\r\nHost: x\r\n\r\n", 400),
         (b"\0\1 nonsense\r\n\r\n", 400),
     ],
-    ids=["unfinished body", "unfinished head", "endless header", "endless trailers", "not HTTP"],
+    ids=[
+        "unfinished body",
+        "unfinished head",
+        "endless header",
+        "endless trailers",
+        "no host",
+        "two hosts",
+        "proxy",
+        "not HTTP",
+    ],
 )
 def test_a_request_that_never_makes_sense_is_answered_and_closed(impatient, sent, status):
     with impatient.connect() as connection:
@@ -142,27 +184,43 @@ def test_an_idle_connection_is_closed_in_the_end(bundle):
         assert used.recv(1) == silent.recv(1) == b""
 
 
-def test_work_stops_when_its_caller_leaves(impatient):
-    before = impatient.metrics()
-    with impatient.connect() as connection:
-        connection.sendall(post_bytes({"texts": ["my card " * 150] * 10_000}))
-        wait_until(lambda: impatient.metrics()["queue_depth", "demo"])
-    wait_until(lambda: not impatient.metrics()["queue_depth", "demo"])
-    after = impatient.metrics()
-    assert after["batch_size_sum", "demo"] - before["batch_size_sum", "demo"] < 10_000
-    assert after["refusals_total", "caller_left"] == before["refusals_total", "caller_left"] + 1
+def test_work_stops_when_its_caller_leaves(stuck):
+    server, connection, free = stuck
+    connection.close()
+    wait_until(lambda: len(psutil.Process(server.process.pid).net_connections()) == 2)  # The port, and our client.
+    free()
+    wait_until(lambda: not server.metrics()["queue_depth", "demo"])
+    metrics = server.metrics()
+    assert (metrics["batch_size_count", "demo"], metrics["refusals_total", "caller_left"]) == (1, 1)
 
 
-def test_probes_and_small_requests_are_answered_during_the_largest_request(impatient):
-    with impatient.connect() as connection:
-        connection.sendall(post_bytes({"texts": ["my card " * 200] * 9_999, "top_k": 1}))
-        wait_until(lambda: impatient.metrics()["queue_depth", "demo"])
-        assert impatient.get("/healthz").status_code == impatient.post("/predict", content=BODY).status_code == 200
-        assert impatient.post("/predict", json={"text": "my card", "explain": True}).status_code == 200
-        full = impatient.post("/predict", json={"texts": ["a", "b"]})
-        assert (full.status_code, full.headers["retry-after"]) == (429, "1")
-        assert impatient.metrics()["queue_depth", "demo"] == 9_999
-        assert len(read_reply(connection).json()["predictions"]) == 9_999
+def test_a_caller_who_leaves_in_the_middle_of_a_pipeline_causes_no_error():
+    with serving(DEMO) as server:
+        for headers in ("", "Expect: 100-continue\r\n"):
+            with server.connect() as connection:
+                connection.sendall(
+                    post_bytes({"texts": ["a"] * 3000}, headers=headers) * 3 + b"GET /docs HTTP/1.0\r\n\r\n"
+                )
+                assert connection.recv(8) == b"HTTP/1.1"
+        wait_until(lambda: server.metrics()["request_duration_seconds_count", "/predict"] >= 2)
+        assert '"error"' not in server.whole_log()
+
+
+def test_a_key_in_a_trailer_is_not_a_header(bundle):
+    with serving(bundle, "--api-keys=key") as server, server.connect() as connection:
+        connection.sendall(CHUNKED + b"%x\r\n%s\r\n0\r\nX-API-Key: key\r\n\r\n" % (len(BODY), BODY))
+        assert read_reply(connection).status_code == 401
+
+
+def test_probes_and_small_requests_are_answered_during_the_largest_request(stuck):
+    server, connection, free = stuck
+    assert server.get("/healthz").status_code == server.post("/predict", content=BODY).status_code == 200
+    assert server.post("/predict", json={"text": "my card", "explain": True}).status_code == 200
+    full = server.post("/predict", json={"texts": ["a", "b"]})
+    assert (full.status_code, full.headers["retry-after"]) == (429, "1")
+    assert server.metrics()["queue_depth", "demo"] == 9_999
+    free()
+    assert len(read_reply(connection).json()["predictions"]) == 9_999
 
 
 def test_large_uploads_share_a_budget_that_small_requests_ignore(bundle):
@@ -180,12 +238,12 @@ def test_large_uploads_share_a_budget_that_small_requests_ignore(bundle):
         assert statuses == {200: 5, 429: 2}
 
 
-def test_each_of_two_thousand_connections_gets_a_200_or_a_429(bundle):
+def statuses_of_a_flood(url):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
-    request = post_bytes(json.dumps({"texts": ["late parcel"] * 8}).encode(), headers="Connection: close\r\n")
+    request = post_bytes({"texts": ["late parcel"] * 8}, headers="Connection: close\r\n")
 
-    async def flood(url):
+    async def flood():
         streams = await asyncio.gather(*(asyncio.open_connection(url.host, url.port) for _ in range(2000)))
         for _, writer in streams:
             writer.write(request)
@@ -194,7 +252,15 @@ def test_each_of_two_thousand_connections_gets_a_200_or_a_429(bundle):
             writer.close()
         return Counter(int(reply[9:12]) for reply in replies)
 
-    with serving(bundle, "--workers=2", "--queue-texts=16") as server:
-        statuses = asyncio.run(flood(server.base_url))
-        assert statuses.keys() == {200, 429}
-        assert server.metrics()["refusals_total", "queue_full"] == statuses[429]
+    return asyncio.run(flood())
+
+
+def test_two_workers_answer_two_thousand_connections(bundle):
+    with serving(bundle, "--workers=2") as server:
+        assert statuses_of_a_flood(server.base_url) == {200: 2000}
+
+
+def test_with_a_full_queue_each_of_two_thousand_connections_gets_a_429(stuck):
+    server, _, _ = stuck
+    assert statuses_of_a_flood(server.base_url) == {429: 2000}
+    assert server.metrics()["refusals_total", "queue_full"] == 2000

@@ -118,6 +118,26 @@ def test_a_reply_that_is_never_read_is_dropped():
             read_reply(connection)
 
 
+def test_refused_http_requests_are_not_kept(bundle):
+    text = b'"%s"' % (b"a" * 15_000_000)
+    bodies = {400: b'{"text": %s' % text, 422: b'{"text": %s, "explain": true}' % text}
+    with serving(bundle) as server:
+        before = server.megabytes()
+        for status, body in [*bodies.items()] * 20:
+            assert server.post("/predict", content=body).status_code == status
+        assert server.megabytes() - before < 200
+
+
+def test_a_reply_that_outgrows_its_estimate_is_stopped(bundle_copy):
+    """The estimate uses the mean length of the labels, and every text gets the longest."""
+    config = bundle_copy / "config.json"
+    config.write_text(config.read_text().replace('"billing"', f'"{"b" * 5000}"'))
+    with serving(bundle_copy) as server:
+        reply = server.post("/predict", json={"texts": ["refund"] * 10_000, "top_k": 1})
+        assert (reply.status_code, "limit of 64 MB" in reply.text[:200]) == (413, True)
+        assert 0 < server.metrics()["batch_size_sum", "copy"] < 10_000
+
+
 @pytest.mark.parametrize(
     ("key", "model", "codes", "megabytes"),
     [("wrong", "tickets", {"UNAUTHENTICATED"}, 50), ("key", "nope", {"NOT_FOUND"}, 300)],

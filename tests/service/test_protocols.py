@@ -188,8 +188,8 @@ def test_hugging_faces_client(server, classifier, monkeypatch):
         InferenceClient(f"{server.base_url}/models/nope").text_classification(TEXTS[0])
 
 
-def test_a_browser_at_the_root_is_sent_to_the_docs(server):
-    assert server.get("/", headers={"accept": "text/html"}).headers["location"] == "docs"
+def test_a_browser_at_the_root_is_sent_to_the_playground(server):
+    assert server.get("/", headers={"accept": "text/html"}).headers["location"] == "ui"
 
 
 def test_grpc_takes_typed_contents_and_is_counted(server, stub, classifier):

@@ -73,7 +73,9 @@ Classifier.__init__ = load_slowly
         assert pids(server) == before
 
 
-@pytest.mark.parametrize("step", ["telemetry.recording:ModelMetrics.forget", "core.models:Models.release_spare_memory"])
+@pytest.mark.parametrize(
+    "step", ["telemetry.recording:ModelMetrics.forget", "core.service:Classifier.release_spare_memory"]
+)
 def test_timeouts_go_on_when_other_periodic_work_fails(bundle, tmp_path, step):
     module, name = step.split(":")
     prelude = f"""

@@ -1,7 +1,5 @@
 """`textcnn serve`"""
 
-import os
-import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any, get_args
 import click
 
 from textcnn_service.cli import options
+from textcnn_service.server.core.keys import read_keys
 from textcnn_service.server.settings import DEFAULTS, LogFormat, ServerSettings
 
 DEMO = Path(__file__).parent.parent / "demo"
@@ -54,8 +53,17 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @_option(
     "--drift-window", type=_SECONDS, default=DEFAULTS.drift_window, help="Seconds of traffic that count as recent."
 )
+@_option(
+    "--cors-origin",
+    "cors_origins",
+    multiple=True,
+    envvar="TEXTCNN_CORS_ORIGIN",
+    metavar="ORIGIN",
+    help="Let pages from this origin, such as https://example.com, call the server. May be repeated.",
+)
+@_option("--root-path", default=DEFAULTS.root_path, metavar="PREFIX", help="The prefix that a proxy strips from paths.")
 @_option("--api-keys", metavar="KEY,...", help="Require one of these. Use the variable: others can see a command line.")
-@_option("--api-key-file", type=click.File(encoding="utf-8-sig"), help="More keys, one a line.")
+@_option("--api-key-file", type=_FILE, help="More keys, one a line.")
 @_option(
     "--log-format",
     type=click.Choice(get_args(LogFormat)),
@@ -69,7 +77,7 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @_option("--ssl-ca-certs", type=_FILE, help="The authorities that sign clients' certificates.")
 @_option("--ssl-cert-reqs", type=click.IntRange(0, 2), default=0, help="Clients' certificates: 1 optional, 2 required.")
 @_option("--ssl-ciphers", help="In OpenSSL's format.")
-def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: Any, **choices: Any) -> None:
+def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: str | None, **choices: Any) -> None:
     """Serve models over HTTP.
 
     With no MODELS (and no TEXTCNN_MODELS), serves a demo that sorts questions to a bank into 77 intents.
@@ -84,20 +92,8 @@ def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: Any, **ch
         options.require_extra("grpc", "--grpc-port", "grpc", "open_inference")
         if unsupported := next(filter(choices.get, ("ssl_keyfile_password", "ssl_ciphers")), None):
             raise click.UsageError(f"{options.flag_of(unsupported)} cannot be applied to --grpc-port")
-    settings = ServerSettings(models=models or (str(DEMO),), api_keys=_keys(api_keys, api_key_file), **choices)
+    settings = ServerSettings(models=models or (str(DEMO),), api_keys=read_keys(api_keys, api_key_file), **choices)
 
     from textcnn_service.server.processes.run import run
 
     run(settings)
-
-
-def _keys(listed: str | None, file: Any) -> tuple[str, ...]:
-    try:
-        lines = [line for line in file or () if not line.lstrip().startswith("#")]
-    except UnicodeError as error:
-        raise click.UsageError("--api-key-file is not UTF-8 text") from error
-    keys = tuple(filter(None, (key.strip() for key in [*re.split("[,\n]", listed or ""), *lines])))
-    # A secret that failed to arrive must not leave the server open.
-    if not keys and (file or listed is not None or {"TEXTCNN_API_KEYS", "TEXTCNN_API_KEY_FILE"} & os.environ.keys()):
-        raise click.UsageError("API keys were asked for, but there are none; fill in or unset the variable or file")
-    return keys

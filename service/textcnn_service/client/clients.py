@@ -1,4 +1,4 @@
-"""The two clients. What they say, and when they try again, is in `core`."""
+"""The two clients. Their requests and retries are in `core`."""
 
 import asyncio
 import threading
@@ -9,6 +9,7 @@ from typing import Any, Self
 import httpx2
 
 from textcnn_model.fields import Text
+from textcnn_model.options import Options
 from textcnn_model.prediction import Prediction
 from textcnn_service.client.core import ClientCore, Outcome, Reply, ServedModel, Steps, split
 from textcnn_service.client.errors import ClientError
@@ -60,11 +61,10 @@ class Client(_BaseClient):
         self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
     ) -> Iterator[BulkReply]:
         """Runs of predictions, in order, each with the version that made it. `texts` is read only as it is needed."""
-        requests = split(texts, self._run(self._core.known_model()), top_k, explain)
+        options = Options(top_k, explain, threshold)
+        requests = split(texts, self._run(self._core.known_model()), options)
         threads = 1 if isinstance(texts, list) and len(texts) == 1 else self._concurrency
-        return map_on_threads(
-            lambda batch: self._run(self._core.predict(batch, top_k, explain, threshold)), requests, threads
-        )
+        return map_on_threads(lambda batch: self._run(self._core.predict(batch, options)), requests, threads)
 
     def describe(self) -> ServedModel:
         """The model's name, version, labels and limits, as they are now."""
@@ -127,10 +127,11 @@ class AsyncClient(_BaseClient):
     async def batches(
         self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
     ) -> AsyncGenerator[BulkReply, None]:
+        options = Options(top_k, explain, threshold)
         pending: deque[asyncio.Task[BulkReply]] = deque()
         try:
-            for batch in split(texts, await self._run(self._core.known_model()), top_k, explain):
-                pending.append(asyncio.create_task(self._run(self._core.predict(batch, top_k, explain, threshold))))
+            for batch in split(texts, await self._run(self._core.known_model()), options):
+                pending.append(asyncio.create_task(self._run(self._core.predict(batch, options))))
                 if len(pending) >= self._concurrency:
                     yield await pending.popleft()
             while pending:

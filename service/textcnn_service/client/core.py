@@ -1,4 +1,4 @@
-"""What to send a server, and what to make of its replies, with no input or output.
+"""The clients' requests, replies and retries, without any I/O.
 
 Each call is a generator. It yields a request to send or a time to wait, and is given the reply or the failure.
 So `Client` and `AsyncClient` differ only in how they send and wait.
@@ -20,9 +20,10 @@ from urllib.parse import quote, unquote
 import httpx2
 import msgspec
 
-from textcnn_model.arguments import check_options, checked_texts
+from textcnn_model.arguments import checked_texts
 from textcnn_model.errors import InvalidInputError, one_line
 from textcnn_model.fields import Text
+from textcnn_model.options import Options
 from textcnn_service.client.errors import RefusedError, UnavailableError
 from textcnn_service.schemas import BulkReply, ErrorReply, Limits, PredictRequest, ReplySize, SentText
 
@@ -73,7 +74,7 @@ class ClientCore:
         route = _ROUTE.fullmatch(address.raw_path.decode().partition("?")[0])
         if address.scheme not in ("http", "https") or not address.host or route is None:
             raise InvalidInputError("the server's address should be like http://localhost:8000")
-        self._base = f"{address.scheme}://{address.netloc.decode()}{route['base']}"  # Less any password.
+        self._base = f"{address.scheme}://{address.netloc.decode()}{route['base']}"  # Without any password.
         self._name = model or (route["name"] and unquote(route["name"]))
         headers = {b"content-type": b"application/json"}
         if key := (api_key or address.password or os.environ.get("TEXTCNN_API_KEY", "")).strip():
@@ -95,15 +96,15 @@ class ClientCore:
     def known_model(self) -> Steps[ServedModel]:
         return self._model or (yield from self.describe())
 
-    def predict(
-        self, texts: list[SentText], top_k: int | None, explain: bool, threshold: float | None
-    ) -> Steps[BulkReply]:
-        check_options(top_k, threshold)
-        top_k, threshold = top_k and int(top_k), None if threshold is None else float(threshold)  # NumPy's, perhaps.
+    def predict(self, texts: list[SentText], options: Options) -> Steps[BulkReply]:
+        request = PredictRequest(  # The numbers may be NumPy's, which cannot be encoded.
+            texts=texts,
+            top_k=options.top_k and int(options.top_k),
+            explain=bool(options.explain) or None,
+            threshold=None if options.threshold is None else float(options.threshold),
+        )
         try:
-            body = msgspec.json.encode(
-                PredictRequest(texts=texts, top_k=top_k, explain=bool(explain) or None, threshold=threshold)
-            )
+            body = msgspec.json.encode(request)
         except UnicodeEncodeError as error:
             raise InvalidInputError("a text is not valid Unicode (it has a lone surrogate)") from error
         reply = yield from self._ask("POST", f"/models/{quote(str(self._name), safe='')}/predict", body, BulkReply)
@@ -132,7 +133,7 @@ class ClientCore:
                 raise UnavailableError(
                     f"{self._base} is unavailable for {self._retry_for:g} s or more: {cause}", status
                 )
-            # At random, so that callers who failed together do not return together.
+            # With jitter, so that callers who failed together do not retry together.
             yield min(asked_to_wait + random.uniform(pause / 2, pause), time_left)
             pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 
@@ -143,11 +144,10 @@ class ClientCore:
             raise RefusedError(f"{self._base} does not answer as a textcnn server does ({error})") from error
 
 
-def split(texts: Iterable[Text], model: ServedModel, top_k: int | None, explain: bool) -> Iterator[list[SentText]]:
+def split(texts: Iterable[Text], model: ServedModel, options: Options) -> Iterator[list[SentText]]:
     """The texts for each request."""
-    check_options(top_k, None)
     limits, reply = model.limits, ReplySize(model.labels)
-    reply_bytes = reply.of_prediction(top_k) + explain * reply.of_explanation(limits.max_characters)
+    reply_bytes = reply.of_prediction(options.top_k) + options.explain * reply.of_explanation(limits.max_characters)
     max_replies = max(int(_SHARE_OF_REPLY_LIMIT * limits.max_reply_bytes / reply_bytes), 1)
     max_texts = min(_TEXTS_PER_REQUEST, limits.max_texts, max_replies)
     max_characters = min(_CHARACTERS_PER_REQUEST, limits.max_body_bytes // (2 * _MAX_BYTES_PER_CHARACTER))
@@ -170,7 +170,10 @@ def split(texts: Iterable[Text], model: ServedModel, top_k: int | None, explain:
 
 
 def _ends(text: str, read: int) -> str:
-    """The model reads one end, and a whole text might not fit in a request. NumPy's strings become plain ones."""
+    """The model reads only the start or the end of a long text, and all of it might not fit in a request.
+
+    NumPy's strings become plain ones.
+    """
     return str(text) if len(text) <= 2 * read else text[:read] + text[-read:]
 
 

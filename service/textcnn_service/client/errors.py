@@ -12,8 +12,8 @@ class ClientError(TextCNNError):
 
 
 class RefusedError(ClientError):
-    """The server turned the request down, and would again."""
+    """The server refused the request, and a retry would not help."""
 
 
 class UnavailableError(ClientError):
-    """The server stayed away, busy or broken for as long as we kept trying."""
+    """The server was unreachable, overloaded or failing for all of `retry_for`."""

@@ -27,7 +27,8 @@ class WrongMethodError(TextCNNError):
 
 
 class TooSlowError(TextCNNError):
-    """The request did not finish arriving in time."""
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"the request did not finish arriving within {seconds:g} s")
 
 
 class TooLargeError(TextCNNError):
@@ -35,7 +36,7 @@ class TooLargeError(TextCNNError):
 
 
 class HeadTooLargeError(TextCNNError):
-    """The request's headers are."""
+    """The request's headers are past their limit."""
 
 
 class UnknownEncodingError(TextCNNError):
@@ -43,7 +44,7 @@ class UnknownEncodingError(TextCNNError):
 
 
 class OverloadedError(TextCNNError):
-    """The queue is full."""
+    """The queue, or the memory for requests, is full."""
 
 
 class DeadlineError(TextCNNError):
@@ -57,25 +58,21 @@ class CallerLeftError(TextCNNError):
 class Refusal(NamedTuple):
     status: int
     reason: str | None = None  # Its label in `textcnn_refusals_total`.
-    headers: bytes = b""
 
 
-_RETRY = b"retry-after: 1\r\n"
-# Basic makes a browser ask for the key, as a password.
-_CHALLENGES = b'www-authenticate: Bearer\r\nwww-authenticate: Basic realm="API key"\r\n'
 _CALLER_LEFT = 499  # nginx's convention. It is only counted, never sent.
 
 REFUSALS: dict[type[Exception], Refusal] = {
     MalformedRequestError: Refusal(HTTPStatus.BAD_REQUEST),
-    UnauthorizedError: Refusal(HTTPStatus.UNAUTHORIZED, "unauthorized", _CHALLENGES),
+    UnauthorizedError: Refusal(HTTPStatus.UNAUTHORIZED, "unauthorized"),
     UnknownModelError: Refusal(HTTPStatus.NOT_FOUND),
-    WrongMethodError: Refusal(HTTPStatus.METHOD_NOT_ALLOWED, headers=b"allow: POST\r\n"),
+    WrongMethodError: Refusal(HTTPStatus.METHOD_NOT_ALLOWED),
     TooSlowError: Refusal(HTTPStatus.REQUEST_TIMEOUT, "too_slow"),
     TooLargeError: Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large"),
-    UnknownEncodingError: Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, headers=b"accept-encoding: gzip, deflate\r\n"),
+    UnknownEncodingError: Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE),
     InvalidInputError: Refusal(HTTPStatus.UNPROCESSABLE_ENTITY),
-    OverloadedError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "queue_full", _RETRY),
-    DeadlineError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "deadline", _RETRY),
+    OverloadedError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "queue_full"),
+    DeadlineError: Refusal(HTTPStatus.TOO_MANY_REQUESTS, "deadline"),
     HeadTooLargeError: Refusal(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, "too_large"),
     CallerLeftError: Refusal(_CALLER_LEFT, "caller_left"),
 }

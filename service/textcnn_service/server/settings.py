@@ -1,10 +1,12 @@
 """What a server can be told. Each field is an option of `serve`, and a `TEXTCNN_*` variable."""
 
+import re
 from typing import Literal
 
 import msgspec
 
 from textcnn_model.config import Device
+from textcnn_service.server.errors import StartError
 
 LogFormat = Literal["auto", "json", "text"]
 # Callers then reconnect now and again, which spreads them over workers and pods that have come since.
@@ -24,6 +26,8 @@ class ServerSettings(msgspec.Struct, frozen=True, kw_only=True):
     drain_seconds: float = 5
     reload: bool = True
     drift_window: float = 300
+    cors_origins: tuple[str, ...] = ()
+    root_path: str = ""
     api_keys: tuple[str, ...] = ()
     log_format: LogFormat = "auto"
     access_log: bool = False
@@ -33,6 +37,13 @@ class ServerSettings(msgspec.Struct, frozen=True, kw_only=True):
     ssl_ca_certs: str | None = None
     ssl_cert_reqs: int = 0
     ssl_ciphers: str | None = None
+
+    def __post_init__(self) -> None:
+        for origin in self.cors_origins:
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+", origin):  # Or no browser would match it.
+                raise StartError(f"{origin!r} is not an origin; write it like https://example.com, with no path")
+        if not re.fullmatch(r"(/[\w.~-]+)*", self.root_path, re.ASCII):
+            raise StartError(f"{self.root_path!r} is not a root path; write it like /nlp, with no slash at the end")
 
 
 DEFAULTS = ServerSettings(models=())

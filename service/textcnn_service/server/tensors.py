@@ -1,22 +1,23 @@
 """The Open Inference Protocol's tensors, which its REST and gRPC forms share."""
 
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
-from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 
-from textcnn_model.arguments import check_options
 from textcnn_model.classifier import Classifier
+from textcnn_model.config import Config
 from textcnn_model.errors import InvalidInputError, listing
-from textcnn_model.prediction import Prediction
-from textcnn_service.schemas import JSON_FLOAT_BYTES, ReplySize, check_count
-from textcnn_service.server.http.adapters.adapter import Call, json_items
+from textcnn_model.options import Options
+from textcnn_model.results import Results
+from textcnn_service.schemas import JSON_FLOAT_BYTES, ReplySize
+from textcnn_service.server.core.request import InferenceRequest, Part, check_count
 
 INPUT = "text"
 NO_CLASSIFICATION = "the classification extension is not supported; ask for the output 'label'"
+_OUTPUTS = {"label": "BYTES", "probabilities": "FP32", "abstained": "BOOL", "truncated": "BOOL"}
 _LENGTH = struct.Struct("<I")
 
 
@@ -27,38 +28,8 @@ class Input(NamedTuple):
     data: bytes | Sequence[str] | Sequence[bytes]  # Raw, or element by element.
 
 
-class _Output(NamedTuple):
-    datatype: str
-    values: Callable[[list[Prediction]], list[Any]]
-    raw: Callable[[list[Any]], bytes]
-
-
-def _labels(predictions: list[Prediction]) -> list[str | None]:
-    """A multi-label model's are a JSON list, as every row of a tensor has the same length."""
-    return [each.label if each.labels is None else msgspec.json.encode(each.labels).decode() for each in predictions]
-
-
-def _probabilities(predictions: list[Prediction]) -> list[float]:
-    return list(chain.from_iterable([each.probabilities.values() for each in predictions]))
-
-
-def _raw_strings(values: list[str]) -> bytes:
-    framed = {value: _LENGTH.pack(len(value.encode())) + value.encode() for value in set(values)}
-    return b"".join(map(framed.__getitem__, values))
-
-
-_OUTPUTS = {
-    "label": _Output("BYTES", _labels, _raw_strings),
-    "probabilities": _Output("FP32", _probabilities, lambda values: struct.pack(f"<{len(values)}f", *values)),
-    "abstained": _Output("BOOL", lambda predictions: [each.abstained for each in predictions], bytes),
-    "truncated": _Output("BOOL", lambda predictions: [each.truncated for each in predictions], bytes),
-}
-
-
-class TensorCall(Call[list[bytes]]):
-    """A part is each wanted output's share of a slice."""
-
-    smaller_reply = "leave out the output 'probabilities', as this protocol has no `top_k`"
+class TensorRequest(InferenceRequest):
+    way_to_a_smaller_reply = "leave out the output 'probabilities', as this protocol has no `top_k`"
 
     def __init__(
         self,
@@ -66,15 +37,14 @@ class TensorCall(Call[list[bytes]]):
         outputs: Mapping[str, bool],
         raw_by_default: bool,
         threshold: float | None,
-        classifier: Classifier,
+        config: Config,
     ) -> None:
         """`outputs` says whether each is wanted raw, or as JSON. With none, all are."""
-        check_options(None, threshold)
+        self.options = Options(threshold=threshold)
         if unknown := [name for name in outputs if name not in _OUTPUTS]:
             raise InvalidInputError(f"there is no output {listing(unknown, 3)}; choose from {listing(_OUTPUTS)}")
         self.is_raw = dict(outputs) or dict.fromkeys(_OUTPUTS, raw_by_default)
-        self.threshold, self._classes = threshold, len(classifier.labels)
-        names, fields = [each.name for each in inputs], classifier.config.text_fields
+        names, fields = [each.name for each in inputs], config.text_fields
         if names == [INPUT]:
             self.texts = _strings(inputs[0])
             return
@@ -86,17 +56,13 @@ class TensorCall(Call[list[bytes]]):
             raise InvalidInputError(f"the inputs {listing(names)} must have the same number of rows")
         self.texts = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def bytes_per_text(self, size: ReplySize) -> int:
+    def reply_bytes_per_text(self, size: ReplySize) -> int:
         per_probability = {None: 0, True: 4, False: JSON_FLOAT_BYTES}[self.is_raw.get("probabilities")]
         return size.of_prediction(top_k=1) + size.classes * per_probability
 
-    def pack(self, predictions: list[Prediction]) -> list[bytes]:
-        if predictions:  # The model may have been replaced since the request arrived.
-            self._classes = len(predictions[0].probabilities)
-        return [
-            (_OUTPUTS[name].raw if raw else json_items)(_OUTPUTS[name].values(predictions))
-            for name, raw in self.is_raw.items()
-        ]
+    def encode(self, results: Results) -> Part:
+        self._classes = len(results.output.config.labels)  # The model may have been replaced since the request arrived.
+        return [_encoded(results, name, raw) for name, raw in self.is_raw.items()]
 
     def outputs(self) -> list[dict[str, Any]]:
         return _described(self.is_raw, len(self.texts), self._classes)
@@ -117,9 +83,23 @@ def model_metadata(classifier: Classifier) -> dict[str, Any]:
     }
 
 
+def _encoded(results: Results, output: str, raw: bool) -> bytes:
+    """Raw, or as a JSON list without its brackets."""
+    values = getattr(results, output)
+    if output == "probabilities":
+        values = values.astype("<f4").data if raw else values.ravel().tolist()
+    elif output == "label":
+        if results.labels is not None:  # Every row of a tensor has the same length, so each is one JSON list.
+            values = [msgspec.json.encode(labels).decode() for labels in results.labels]
+        if raw:
+            framed = {value: _LENGTH.pack(len(value.encode())) + value.encode() for value in set(values)}
+            return b"".join(map(framed.__getitem__, values))
+    return bytes(values) if raw else msgspec.json.encode(values)[1:-1]
+
+
 def _described(names: Iterable[str], rows: int, classes: int) -> list[dict[str, Any]]:
     shapes = {"probabilities": [rows, classes]}
-    return [{"name": name, "datatype": _OUTPUTS[name].datatype, "shape": shapes.get(name, [rows])} for name in names]
+    return [{"name": name, "datatype": _OUTPUTS[name], "shape": shapes.get(name, [rows])} for name in names]
 
 
 def _strings(tensor: Input) -> list[str]:

@@ -1,52 +1,53 @@
 """Gather the requests that arrive together into one call to a model."""
 
 import asyncio
-import threading
+import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from operator import attrgetter
 from time import perf_counter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
-from textcnn_model.classifier import Classifier, Scored
-from textcnn_model.prediction import Prediction
+from textcnn_model.classifier import Classifier
+from textcnn_model.options import Options
+from textcnn_model.results import Output, Results
 from textcnn_service.schemas import ReplySize
+from textcnn_service.server.context import RequestContext
 from textcnn_service.server.core.cost_model import CostModel
+from textcnn_service.server.core.request import Part
 from textcnn_service.server.errors import CallerLeftError, DeadlineError, OverloadedError
 from textcnn_service.server.telemetry.recording import ModelMetrics
 
-_REQUESTS_WORTH_GATHERING = 64
+_MAX_REQUESTS_TO_GATHER = 64
 _MAX_TURN_SECONDS = 0.25
+_BATCHES_IN_A_SHORT_REQUEST = 2
 
-Packed = TypeVar("Packed")
+Encode = Callable[[Results], Part]
 
 
-class Job(msgspec.Struct, gc=False):
-    """A request's texts and wishes and, once it is done, who answered and how long each stage took."""
+class _Entry(msgspec.Struct):
+    """A request in the batcher."""
 
     texts: list[str]
-    top_k: int | None = None
-    explain: bool = False
-    threshold: float | None = None
-    caller_left: Callable[[], bool] = lambda: False
-    arrived: float = msgspec.field(default_factory=perf_counter)
-    work: int = 0
-    version: str = ""
-    queue_seconds: float = 0
-    tokenize_seconds: float = 0
-    inference_seconds: float = 0
+    options: Options
+    encode: Encode
+    context: RequestContext
+    cost: int
+    reply: asyncio.Future[Part]
+    disconnected: asyncio.Task[None] | None = None  # It is cancelled if the request's own task is.
 
-
-class _Waiting(msgspec.Struct):
-    job: Job
-    reply: asyncio.Future[list[Prediction]]
+    def is_unwanted(self) -> bool:
+        return self.disconnected is not None and self.disconnected.done()
 
 
 class _Batch(NamedTuple):
-    scored: Scored
-    predictions: list[Prediction]
+    output: Output
+    parts: list[Part]  # One for each request.
+    abstentions: int
     seconds: float
 
 
@@ -57,53 +58,63 @@ class Batcher:
         self._metrics = metrics
         self._capacity = capacity
         self._timeout = timeout
-        self._waiting: deque[_Waiting] = deque()
-        self._texts_in_hand = 0
+        self._waiting: deque[_Entry] = deque()
+        self._waiting_cost = self._depth = 0
         self._is_quiet = False  # The last request came alone, and nothing has come since.
-        # Long jobs take turns, and brief ones do not wait for them.
-        self._long_lane, self._brief_lane = asyncio.Lock(), asyncio.Lock()
-        self._threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="large-jobs")
+        # Long requests take turns on one thread. Short ones, such as an explanation, have the other.
+        self._long_lane, self._short_lane = asyncio.Lock(), asyncio.Lock()
+        self._threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="large-requests")
         self.serve(classifier)
 
     def serve(self, classifier: Classifier) -> None:
-        """Give every job that has not yet begun to this model."""
-        self.classifier = classifier
-        self.reply_size = ReplySize(classifier.labels)
-        self._pace = CostModel.of(classifier)
+        """Give every request that has not yet begun to this model."""
+        self._costs = CostModel.of(classifier)
+        self.classifier, self.reply_size = classifier, ReplySize(classifier.labels)
         self._metrics.serve(classifier)
 
-    async def answer(self, job: Job, pack: Callable[[list[Prediction]], Packed]) -> list[Packed]:
-        """What `pack` makes of the predictions, in order: all at once or, for a large job, a slice at a time."""
-        job.work = self._pace.work_of(job.texts, job.top_k)
-        if self._texts_in_hand and self._texts_in_hand + len(job.texts) > self._capacity:
-            raise OverloadedError(f"{self._texts_in_hand:,} texts are already waiting; retry shortly")
-        self._count(len(job.texts))
+    async def submit(self, texts: list[str], options: Options, encode: Encode, context: RequestContext) -> list[Part]:
+        """The encoded results, in order: one part or, for a large request, one for each slice."""
+        count, costs = len(texts), self._costs
+        context.text_count, context.queued_at = count, perf_counter()
+        if self._depth and self._depth + count > self._capacity:
+            raise OverloadedError(f"{self._depth:,} texts are already waiting; retry shortly")
+        entry = _Entry(texts, options, encode, context, costs.cost_of(texts, options), asyncio.Future())
+        # Watching costs a task, which is not worth it for a request that the next batch will answer.
+        if options.explain or self._waiting_cost + entry.cost > costs.cost_per_batch:
+            entry.disconnected = asyncio.create_task(context.disconnected())
+        self._metrics.queue_depth[0] = self._depth = self._depth + count
         try:
-            if job.explain or job.work > self._pace.work_per_batch:
-                return await self._run_in_slices(job, pack)
-            reply: asyncio.Future[list[Prediction]] = asyncio.Future()
-            self._waiting.append(_Waiting(job, reply))
-            if self._is_quiet:  # Looking for company would cost it two turns of the loop.
-                self._is_quiet = False
-                self._run_next_batch()
-            elif len(self._waiting) == 1:
-                asyncio.get_running_loop().call_soon(self._gather, 1)
-            return [pack(await reply)]
+            if options.explain or entry.cost > costs.cost_per_batch:
+                return await self._run_in_slices(entry)
+            self._enqueue(entry)
+            return [await entry.reply]
         finally:
-            self._count(-len(job.texts))
+            self._metrics.queue_depth[0] = self._depth = self._depth - count
+            if entry.disconnected:
+                entry.disconnected.cancel()
 
-    def _count(self, texts: int) -> None:
-        self._metrics.queue_depth[0] = self._texts_in_hand = self._texts_in_hand + texts
+    def _enqueue(self, entry: _Entry) -> None:
+        self._waiting.append(entry)
+        self._waiting_cost += entry.cost
+        run_now, self._is_quiet = self._is_quiet and not entry.context.loop_iterations_per_request, False
+        if run_now:  # Waiting for more requests would add two event-loop iterations of latency.
+            self._run_next_batch()
+        elif len(self._waiting) == 1:
+            asyncio.get_running_loop().call_soon(self._gather, 1, 0)
 
-    def _gather(self, seen: int) -> None:
-        """Give the loop another turn for as long as each turn brings more requests."""
-        if seen < len(self._waiting) < _REQUESTS_WORTH_GATHERING:
-            asyncio.get_running_loop().call_soon(self._gather, len(self._waiting))
+    def _gather(self, seen: int, idle_iterations: int) -> None:
+        """Let the event loop run for as long as it brings more requests."""
+        waiting, loop = self._waiting, asyncio.get_running_loop()
+        if seen < len(waiting) < _MAX_REQUESTS_TO_GATHER:
+            loop.call_soon(self._gather, len(waiting), 0)
+        elif seen == len(waiting) and idle_iterations < waiting[-1].context.loop_iterations_per_request:
+            os.sched_yield()  # gRPC receives on a thread of its own, which may share our core.
+            loop.call_soon(self._gather, seen, idle_iterations + 1)
         else:
             self._take_turn(last_turn=perf_counter())
 
     def _take_turn(self, last_turn: float) -> None:
-        """Under a flood of refusals, one batch a turn would starve the model. It gets as long as all else took."""
+        """Run batches for as long as the loop spent on other work. A flood of refusals then cannot starve the model."""
         now = perf_counter()
         until = now + min(now - last_turn, _MAX_TURN_SECONDS)
         self._run_next_batch()
@@ -113,99 +124,98 @@ class Batcher:
             asyncio.get_running_loop().call_soon(self._take_turn, perf_counter())
 
     def _run_next_batch(self) -> None:
-        by_wishes: dict[tuple[int | None, float | None], list[_Waiting]] = {}
-        room, now = self._pace.work_per_batch, perf_counter()
-        while self._waiting and (self._waiting[0].job.work <= room or not by_wishes):
-            waiting = self._waiting.popleft()
-            if waiting.reply.cancelled():
+        group: list[_Entry] = []
+        cost, now = 0, perf_counter()
+        while self._waiting and (not group or cost + self._waiting[0].cost <= self._costs.cost_per_batch):
+            entry = self._waiting.popleft()
+            self._waiting_cost -= entry.cost
+            if entry.reply.cancelled():
                 continue
-            try:
-                self._begin(waiting.job, now)
-            except (CallerLeftError, DeadlineError) as error:
-                waiting.reply.set_exception(error)
+            if error := self._begin(entry, now):
+                entry.reply.set_exception(error)
             else:
-                by_wishes.setdefault((waiting.job.top_k, waiting.job.threshold), []).append(waiting)
-                room -= waiting.job.work
-        for group in by_wishes.values():
-            self._answer(group)
+                group.append(entry)
+                cost += entry.cost
+        if group:
+            self._answer(group, cost)
 
-    def _answer(self, group: list[_Waiting]) -> None:
+    def _answer(self, group: list[_Entry], cost: int) -> None:
         try:
-            batch = _predict(self.classifier, [text for each in group for text in each.job.texts], group[0].job)
+            batch = _run(self.classifier, group)
         except Exception as error:
             if len(group) == 1:
                 group[0].reply.set_exception(error)
             else:  # One at a time, so that only the request at fault fails.
                 for each in group:
-                    self._answer([each])
+                    self._answer([each], each.cost)
             return
-        scored, predictions, _ = batch
-        start = work = 0
-        for waiting in group:
-            job, reply = waiting.job, waiting.reply
-            end = start + len(job.texts)
-            job.tokenize_seconds, job.inference_seconds = scored.tokenize_seconds, scored.inference_seconds
-            reply.set_result(predictions[start:end])
-            start, work = end, work + job.work
-        if predictions:  # Counted once the replies are on their way.
-            asyncio.get_running_loop().call_soon(self._after_replies, self.classifier, batch, work, len(group))
+        for entry, part in zip(group, batch.parts, strict=True):
+            entry.reply.set_result(part)
+        asyncio.get_running_loop().call_soon(self._after_replies, self.classifier, batch, cost)
 
-    def _after_replies(self, classifier: Classifier, batch: _Batch, work: int, requests: int) -> None:
-        self._is_quiet = requests == 1 and not self._waiting
-        self._account(classifier, batch, work)
+    def _after_replies(self, classifier: Classifier, batch: _Batch, cost: int) -> None:
+        self._is_quiet = len(batch.parts) == 1 and not self._waiting
+        self._record(classifier, batch, cost)
 
-    def _account(self, classifier: Classifier, batch: _Batch, work: int | None) -> None:
-        if work and classifier is self.classifier:
-            self._pace.learn(work, batch.seconds)
-        self._metrics.record_batch(classifier, *batch)
+    def _record(self, classifier: Classifier, batch: _Batch, cost: int | None) -> None:
+        if cost and classifier is self.classifier:
+            self._costs.learn(cost, batch.seconds)
+        if batch.output.texts:
+            self._metrics.record_batch(classifier, batch.output, batch.abstentions, batch.seconds)
 
-    async def _run_in_slices(self, job: Job, pack: Callable[[list[Prediction]], Packed]) -> list[Packed]:
-        """On a thread, in steps too short to hold the interpreter, so that probes and small requests get through."""
-        loop, unwanted = asyncio.get_running_loop(), threading.Event()
+    async def _run_in_slices(self, entry: _Entry) -> list[Part]:
+        """On a thread, in steps too short to hold the GIL for long, so that probes and small requests get through."""
+        loop, options = asyncio.get_running_loop(), entry.options
 
-        def run(classifier: Classifier, pace: CostModel) -> list[Packed]:
-            results = []
-            for texts in pace.slices(job.texts, job.top_k, job.explain):
-                if unwanted.is_set():
+        def run_slices(classifier: Classifier, costs: CostModel) -> list[Part]:
+            parts = []
+            for texts in costs.slices(entry.texts, options):
+                if entry.is_unwanted():
                     raise CallerLeftError
-                batch = _predict(classifier, texts, job)
-                results.append(pack(batch.predictions))
-                loop.call_soon_threadsafe(note, classifier, batch)
-            return results
+                batch = _run(classifier, [msgspec.structs.replace(entry, texts=texts)])
+                cost = None if options.explain else costs.cost_of(texts, options)
+                loop.call_soon_threadsafe(self._record, classifier, batch, cost)
+                parts += batch.parts
+            return parts
 
-        def note(classifier: Classifier, batch: _Batch) -> None:
-            job.tokenize_seconds += batch.scored.tokenize_seconds
-            job.inference_seconds += batch.scored.inference_seconds
-            self._account(classifier, batch, None if job.explain else self._pace.work_of(batch.scored.texts, job.top_k))
-            if job.caller_left():
-                unwanted.set()
-
-        lane = self._brief_lane if self._pace.is_brief(job.texts, job.work, job.explain) else self._long_lane
+        is_short = len(entry.texts) == 1 or entry.cost <= _BATCHES_IN_A_SHORT_REQUEST * self._costs.cost_per_batch
+        lane = self._short_lane if is_short else self._long_lane
         try:
             await asyncio.wait_for(lane.acquire(), self._timeout)
         except TimeoutError:
             raise self._too_late() from None
         try:
-            self._begin(job, perf_counter())
-            return await loop.run_in_executor(self._threads, run, self.classifier, self._pace)
+            if refusal := self._begin(entry, perf_counter()):
+                raise refusal
+            return await loop.run_in_executor(self._threads, run_slices, self.classifier, self._costs)
         finally:
-            unwanted.set()  # If we were cancelled.
             lane.release()
 
-    def _begin(self, job: Job, now: float) -> None:
-        job.version, job.queue_seconds = self.classifier.version, now - job.arrived
-        self._metrics.record_wait(job.queue_seconds)
-        if job.caller_left():
-            raise CallerLeftError
-        if job.queue_seconds > self._timeout:
-            raise self._too_late()
+    def _begin(self, entry: _Entry, now: float) -> Exception | None:
+        """Returns why the request should not run, if it should not."""
+        context = entry.context
+        context.version, context.queue_seconds = self.classifier.version, now - context.queued_at
+        self._metrics.record_wait(context.queue_seconds)
+        if entry.is_unwanted():
+            return CallerLeftError()
+        return self._too_late() if context.queue_seconds > self._timeout else None
 
     def _too_late(self) -> DeadlineError:
         return DeadlineError(f"the request waited over {self._timeout:g} s for its turn; retry shortly")
 
 
-def _predict(classifier: Classifier, texts: list[str], wishes: Job) -> _Batch:
+def _run(classifier: Classifier, entries: Sequence[_Entry]) -> _Batch:
+    """One call to the model. Each request then reads its own rows, under its own options."""
     started = perf_counter()
-    scored = classifier.score(texts)
-    predictions = classifier.predictions(scored, wishes.top_k, wishes.explain, wishes.threshold)
-    return _Batch(scored, predictions, perf_counter() - started)
+    output = classifier.run([text for entry in entries for text in entry.texts])
+    parts, start, abstentions = [], 0, 0
+    for options, run in groupby(entries, attrgetter("options")):
+        alike = list(run)
+        sizes = [len(entry.texts) for entry in alike]
+        results = Results(output, options, slice(start, start := start + sum(sizes)))
+        abstentions += sum(results.abstained)
+        for entry, own in zip(alike, results.split(sizes), strict=True):
+            parts.append(entry.encode(own))
+            entry.context.tokenize_seconds += output.tokenize_seconds
+            entry.context.inference_seconds += output.inference_seconds
+    return _Batch(output, parts, abstentions, perf_counter() - started)

@@ -6,7 +6,7 @@ import platform
 
 
 def collect_rarely() -> None:
-    """Little here makes cycles, and looking for them takes a sixth of the time that imports do."""
+    """The server makes few reference cycles, and frequent collections would slow start-up by a sixth."""
     gc.set_threshold(20_000)
 
 

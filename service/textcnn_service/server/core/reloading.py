@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from textcnn_model.bundle import FILE_NAMES, WEIGHTS_FILE, Bundle
-from textcnn_model.errors import TextCNNError
+from textcnn_model.errors import BundleError, TextCNNError
 from textcnn_service.server.telemetry.shared_metrics import SharedMetrics, record_reload
 
 logger = logging.getLogger(__name__)
@@ -73,6 +74,14 @@ class ModelFolder:
             except OSError:
                 stamp.append(None)
         return stamp
+
+
+def open_all(folders: Sequence[ModelFolder]) -> list[Bundle]:
+    bundles = [folder.open() for folder in folders]
+    [(name, count)] = Counter(bundle.name for bundle in bundles).most_common(1)
+    if count > 1:
+        raise BundleError(f"two models are named {name!r}; rename one of the folders")
+    return bundles
 
 
 async def keep_current(folders: Sequence[ModelFolder], swap: Swap, shared_metrics: SharedMetrics) -> None:

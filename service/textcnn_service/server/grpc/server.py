@@ -1,10 +1,9 @@
 """The Open Inference Protocol over gRPC, on a worker's own event loop."""
 
 import asyncio
-import os
 import ssl
-import sys
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, cast
@@ -17,21 +16,12 @@ from textcnn_model.errors import InvalidInputError, listing
 from textcnn_service.schemas import MAX_BODY_BYTES
 from textcnn_service.server import routes
 from textcnn_service.server.context import RequestContext
-from textcnn_service.server.core.keys import Keys
-from textcnn_service.server.core.models import Models, check_version
+from textcnn_service.server.core.service import InferenceService
 from textcnn_service.server.errors import CallerLeftError, MalformedRequestError, StartError, TooSlowError
-from textcnn_service.server.http.body import MemoryLimiter
 from textcnn_service.server.settings import CONNECTION_MAX_AGE, ServerSettings, address
-from textcnn_service.server.telemetry.reporting import Reporting
-from textcnn_service.server.tensors import (
-    NO_CLASSIFICATION,
-    Input,
-    TensorCall,
-    model_metadata,
-    server_metadata,
-)
+from textcnn_service.server.tensors import NO_CLASSIFICATION, Input, TensorRequest, model_metadata, server_metadata
 
-Context = Any  # grpc.aio's, which has no types.
+Call = Any  # grpc.aio's ServicerContext, which has no types.
 Answer = Callable[[Any, RequestContext], Awaitable[Any]]
 
 _CODES: dict[int, grpc.StatusCode] = {
@@ -43,8 +33,7 @@ _CODES: dict[int, grpc.StatusCode] = {
     HTTPStatus.UNPROCESSABLE_ENTITY: grpc.StatusCode.INVALID_ARGUMENT,
     HTTPStatus.TOO_MANY_REQUESTS: grpc.StatusCode.UNAVAILABLE,  # The one that clients retry.
 }
-_TURNS_TO_TAKE_IN_A_CALL = 8
-_MAX_TURNS = 100
+_LOOP_ITERATIONS_PER_CALL = 8  # gRPC accepts one call at a time, and hands it between threads several times.
 _MAX_INPUTS = 1000
 _MAX_READERS = 4
 _READ_TURN_SECONDS = 1
@@ -53,32 +42,22 @@ _OPTIONS = {
     "grpc.max_concurrent_streams": 256,
     "grpc.http.overload_protection": 0,  # Calls past that number wait at the caller, and are not dropped uncounted.
     "grpc.http2.bdp_probe": 0,  # Probing widens each call's window until megabytes of it arrive before we read.
+    "grpc.keepalive_time_ms": 60_000,  # A frozen caller would otherwise hold its reply in memory for two hours.
     "grpc.so_reuseport": 1,  # Workers share the port, and the kernel shares out the connections.
 }
 
 
 class GrpcServer:
-    def __init__(
-        self,
-        models: Models,
-        budget: MemoryLimiter,
-        keys: Keys | None,
-        reporting: Reporting,
-        is_draining: Callable[[], bool],
-        settings: ServerSettings,
-    ) -> None:
-        self._models, self._budget, self._keys, self._reporting = models, budget, keys, reporting
-        self._settings, self._is_draining = settings, is_draining
-        self._scheme = "https" if settings.ssl_certfile else "http"
+    def __init__(self, service: InferenceService) -> None:
+        self._service, self._settings = service, service.settings
+        self._scheme = "https" if service.settings.ssl_certfile else "http"
         self._server: Any = None
-        self._gathered: asyncio.Event | None = None
-        self._turns_left = 0
         self._readers = asyncio.Semaphore(_MAX_READERS)
 
     async def start(self) -> None:
         settings = self._settings
-        # gRPC can tell a connection to leave only by its age, or by stopping, which cancels calls that are just
-        # arriving. So none may last long enough to outlive a drain.
+        # Stopping a gRPC server cancels the calls that are just arriving, and it has no other way to drain. So
+        # connections get a maximum age that is shorter than the drain.
         age = (
             min(max(settings.drain_seconds / 2, 1), CONNECTION_MAX_AGE)
             if settings.drain_seconds
@@ -113,128 +92,96 @@ class GrpcServer:
         if self._server:
             await self._server.stop(grace_seconds)
 
-    def _guarded(self, method: str, answer: Answer) -> Callable[[Any, Context], Awaitable[bytes]]:
-        """What `App` does for a request over HTTP."""
-        route, request_type = routes.GRPC[method], getattr(protocol, f"{method}Request")
+    def _guarded(self, method: str, answer: Answer) -> Callable[[Any, Call], Awaitable[bytes]]:
+        """Check the key, read the message, and count the call."""
+        service, route, message_type = self._service, routes.GRPC[method], getattr(protocol, f"{method}Request")
 
-        async def handle(_: Any, context: Context) -> bytes:
-            headers = [
-                (name.encode(), value.encode())
-                for name, value in context.invocation_metadata()
-                if isinstance(value, str)
-            ]
-            exchange = RequestContext("POST", self._scheme, route, headers)
-            exchange.route = route
-            # The task ends once the reply has been sent. A callback on `context` would keep the request in a cycle.
+        async def handle(_: Any, call: Call) -> bytes:
+            headers = {
+                name.encode(): value.encode() for name, value in call.invocation_metadata() if type(value) is str
+            }
+            context = RequestContext(
+                "POST", self._scheme, route, headers, route=route, loop_iterations_per_request=_LOOP_ITERATIONS_PER_CALL
+            )
+            # The task ends once the reply has been sent. A callback on `call` would make a reference cycle.
             task = cast(asyncio.Task[None], asyncio.current_task())
-            task.add_done_callback(lambda _: self._budget.resize(exchange, 0))
+            task.add_done_callback(lambda _: service.memory.release(context))
             try:
-                if self._keys:
-                    self._keys.check(exchange)
-                reply: bytes = (await answer(await self._read(context, request_type), exchange)).SerializeToString()
-                exchange.status = HTTPStatus.OK
+                if service.keys:
+                    service.keys.check(context)
+                # A health check needs no key, so its message is not read. It has no fields.
+                answering = answer(None if route in routes.OPEN else await self._read(call, message_type), context)
+                reply: bytes = (await answering).SerializeToString()
+                context.status = HTTPStatus.OK
                 return reply
             except asyncio.CancelledError:
-                exchange.status = self._reporting.failure(exchange, CallerLeftError())[0].status
+                context.status = service.reporting.failure(context, CallerLeftError())[0]
                 raise
             except Exception as error:
-                # Not `context.abort`: gRPC keeps its exception, whose traceback holds the request, in a cycle.
-                refusal, message = self._reporting.failure(exchange, error)
-                exchange.status = refusal.status
-                context.set_code(_CODES.get(refusal.status, grpc.StatusCode.INTERNAL))
-                context.set_details(message)
+                # Not `call.abort`: gRPC keeps its exception, whose traceback holds the request, in a reference cycle.
+                context.status, message = service.reporting.failure(context, error)
+                call.set_code(_CODES.get(context.status, grpc.StatusCode.INTERNAL))
+                call.set_details(message)
                 return b""
             finally:
-                self._reporting.finish(exchange)
+                service.reporting.finish(context)
 
         return handle
 
-    async def _read(self, context: Context, request_type: Any) -> Any:
+    async def _read(self, call: Call, message_type: Any) -> Any:
         """A message's size is known only once it is in memory, so only a few are read at once."""
         try:
             async with asyncio.timeout(self._settings.timeout):
                 await self._readers.acquire()
-                # A slow sender gives up its turn, and goes on sending.
-                loop = asyncio.get_running_loop()
-                turn = loop.create_future()
-                turn.add_done_callback(lambda _: self._readers.release())
-                timer = loop.call_later(_READ_TURN_SECONDS, turn.cancel)
-                try:
-                    message = await context.read()
-                finally:
+                turn = ExitStack()
+                turn.callback(self._readers.release)
+                # A slow sender loses its turn, and goes on sending.
+                timer = asyncio.get_running_loop().call_later(_READ_TURN_SECONDS, turn.close)
+                with turn:
+                    message = await call.read()
                     timer.cancel()
-                    turn.cancel()
+            return message_type.FromString(message)
         except TimeoutError:
-            raise TooSlowError(f"the request did not finish arriving within {self._settings.timeout:g} s") from None
-        try:
-            return request_type.FromString(message)
+            raise TooSlowError(self._settings.timeout) from None
         except (DecodeError, TypeError):
-            raise MalformedRequestError(f"the call does not hold a {request_type.__name__}") from None
+            raise MalformedRequestError(f"the call does not hold a {message_type.__name__}") from None
 
     async def _live(self, *_: object) -> protocol.ServerLiveResponse:
         return protocol.ServerLiveResponse(live=True)
 
     async def _ready(self, *_: object) -> protocol.ServerReadyResponse:
-        return protocol.ServerReadyResponse(ready=not self._is_draining())
+        return protocol.ServerReadyResponse(ready=not self._service.is_draining)
 
     async def _metadata(self, *_: object) -> protocol.ServerMetadataResponse:
         return protocol.ServerMetadataResponse(**server_metadata())
 
     async def _model_ready(self, request: protocol.ModelReadyRequest, _: RequestContext) -> protocol.ModelReadyResponse:
-        self._models.classifier(request.name, request.version)
-        return protocol.ModelReadyResponse(ready=not self._is_draining())
+        self._service.classifier(request.name, request.version)
+        return protocol.ModelReadyResponse(ready=not self._service.is_draining)
 
     async def _model_metadata(
         self, request: protocol.ModelMetadataRequest, _: RequestContext
     ) -> protocol.ModelMetadataResponse:
-        return protocol.ModelMetadataResponse(**model_metadata(self._models.classifier(request.name, request.version)))
+        return protocol.ModelMetadataResponse(**model_metadata(self._service.classifier(request.name, request.version)))
 
-    async def _infer(
-        self, request: protocol.ModelInferRequest, exchange: RequestContext
-    ) -> protocol.ModelInferResponse:
-        exchange.model = name = request.model_name
-        classifier = self._models.classifier(name, request.model_version)
-        inputs = _inputs(request)
-        outputs = {each.name: True for each in request.outputs}
-        if any("classification" in each.parameters for each in request.outputs):
+    async def _infer(self, message: protocol.ModelInferRequest, context: RequestContext) -> protocol.ModelInferResponse:
+        context.model, context.wanted_version, request_id = message.model_name, message.model_version, message.id
+        config = self._service.classifier(context.model, context.wanted_version).config
+        if any("classification" in each.parameters for each in message.outputs):
             raise InvalidInputError(NO_CLASSIFICATION)
-        # Always raw, as tritonclient reads no other kind of float.
-        call = TensorCall(inputs, outputs, True, _threshold(request), classifier)
-        exchange.job = job = call.job_for(classifier, caller_left=lambda: False)  # gRPC cancels this task instead.
-        self._budget.reserve(exchange, call.bytes_needed(job, self._models.batcher(name).reply_size))
-        version, request_id = request.model_version, request.id
-        del request, inputs  # Each holds a copy of the texts.
-        await self._let_others_in()
-        parts = await self._models.batcher(name).answer(job, call.pack)
-        check_version(version, job.version)
-        return protocol.ModelInferResponse(
-            model_name=name,
-            model_version=job.version,
-            id=request_id,
-            outputs=call.outputs(),
-            raw_output_contents=[b"".join(part[index] for part in parts) for index in range(len(call.is_raw))],
+        # Outputs are always raw, as tritonclient reads no other kind of float.
+        request = TensorRequest(
+            _inputs(message), {each.name: True for each in message.outputs}, True, _threshold(message), config
         )
-
-    async def _let_others_in(self) -> None:
-        """gRPC takes in one call at a time, over several turns of the loop and of a thread of its own.
-
-        Unless it is given those turns before the model takes the core, no two calls ever share a batch.
-        """
-        self._turns_left = _TURNS_TO_TAKE_IN_A_CALL
-        if self._gathered is None:
-            self._gathered = asyncio.Event()
-            asyncio.get_running_loop().call_soon(self._give_a_turn, self._gathered, _MAX_TURNS)
-        await self._gathered.wait()
-
-    def _give_a_turn(self, gathered: asyncio.Event, most: int) -> None:
-        self._turns_left -= 1
-        if self._turns_left and most:
-            if sys.platform != "win32":
-                os.sched_yield()
-            asyncio.get_running_loop().call_soon(self._give_a_turn, gathered, most - 1)
-        else:
-            self._gathered = None
-            gathered.set()
+        del message  # It holds a copy of the texts.
+        parts = await self._service.infer(request, context)
+        return protocol.ModelInferResponse(
+            model_name=context.model,
+            model_version=context.version,
+            id=request_id,
+            outputs=request.outputs(),
+            raw_output_contents=map(b"".join, zip(*parts, strict=True)),
+        )
 
 
 def _inputs(request: protocol.ModelInferRequest) -> list[Input]:

@@ -1,6 +1,6 @@
 """The FastAPI app: every route but the predict ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
 from importlib.metadata import version
 
@@ -8,33 +8,40 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.telemetry import TelemetryConfig
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
-from textcnn_service.schemas import ErrorReply, ModelDescription, ModelList, Status
-from textcnn_service.server.core.models import Models
+from textcnn_model.classifier import Classifier
+from textcnn_service.schemas import ErrorReply, Limits, ModelDescription, ModelList, Status
+from textcnn_service.server.core.service import InferenceService
 from textcnn_service.server.http.discovery import add_discovery
 from textcnn_service.server.http.openapi import complete_schema, responses
 from textcnn_service.server.http.playground import add_playground
-from textcnn_service.server.telemetry.collector import Collector
 
-# `App` traces every route alike, and FastAPI's own spans would record paths and queries.
+# `RequestHandler` traces every route alike, and FastAPI's own spans would record paths and queries.
 _NO_TELEMETRY = TelemetryConfig(tracing=False, metrics=False, logs=False, auto_configure=False)
 
 
-def create_api(models: Models, collector: Collector, is_draining: Callable[[], bool], needs_key: bool) -> FastAPI:
-    api = FastAPI(title="textcnn-serve", version=version("textcnn-serve"), redoc_url=None, telemetry=_NO_TELEMETRY)
+def create_api(service: InferenceService) -> FastAPI:
+    api = FastAPIOffline(
+        title="textcnn-serve",
+        version=version("textcnn-serve"),
+        redoc_url=None,
+        static_url="/docs/static",
+        telemetry=_NO_TELEMETRY,
+    )
     registry = CollectorRegistry()
-    registry.register(collector)
+    registry.register(service.collector)
 
     @api.get("/models", responses=responses(ModelList))
     async def list_models() -> Response:
-        return _json(ModelList([models.describe(name) for name in models.names]))
+        return _json(ModelList(list(map(_describe, service.classifiers()))))
 
     @api.get("/models/{name}", responses=responses(ModelDescription))
     async def describe_model(name: str) -> Response:
-        return _json(models.describe(name))
+        return _json(_describe(service.classifier(name)))
 
     @api.get("/healthz", responses=responses(Status))
     async def liveness() -> Response:
@@ -43,7 +50,7 @@ def create_api(models: Models, collector: Collector, is_draining: Callable[[], b
     @api.get("/readyz", responses=responses(Status) | {"503": {"description": "Shutting down"}})
     async def readiness() -> Response:
         """Models are loaded and warmed before the port opens, so a server is ready until it is told to stop."""
-        if is_draining():
+        if service.is_draining:
             return _json(Status("draining"), HTTPStatus.SERVICE_UNAVAILABLE)
         return _json(Status("ready"))
 
@@ -54,7 +61,7 @@ def create_api(models: Models, collector: Collector, is_draining: Callable[[], b
 
     @api.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
-        path = request.scope["path"]
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         hint = (
             "only inference, metadata and health are served"
             if path.startswith(("/v1/", "/v2/"))
@@ -63,10 +70,30 @@ def create_api(models: Models, collector: Collector, is_draining: Callable[[], b
         message = f"{error.detail}: {request.method} {path[:200]}; {hint}"
         return _json(ErrorReply(message), error.status_code, error.headers)
 
-    add_discovery(api, models, is_draining)
-    add_playground(api, needs_key)
-    complete_schema(api, needs_key)
+    add_discovery(api, service)
+    add_playground(api, needs_key=service.keys is not None)
+    complete_schema(api, needs_key=service.keys is not None)
     return api
+
+
+def _describe(classifier: Classifier) -> ModelDescription:
+    config = classifier.config
+    return ModelDescription(
+        name=classifier.name,
+        version=classifier.version,
+        labels=classifier.labels,
+        label_thresholds=config.label_thresholds,
+        threshold=config.threshold,
+        text_fields=config.text_fields,
+        architecture=config.architecture,
+        graph=config.graph,
+        provider=classifier.provider,
+        explainable=classifier.why_not_explainable() is None,
+        limits=Limits(config.text_rules.max_tokens, config.text_rules.max_characters),
+        training=config.training,
+        imported=config.imported,
+        quantization=config.quantization,
+    )
 
 
 def _json(body: msgspec.Struct, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -1,83 +1,121 @@
-"""The application: the predict routes ahead of FastAPI, and every request checked and counted."""
+"""The ASGI app, which `textcnn serve` runs and `create_app` gives to any other server."""
+
+import asyncio
+import contextvars
+import os
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
 
 from fastapi import FastAPI
-from msgspec.json import encode
-from starlette.types import Message, Scope
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from textcnn_service.schemas import ErrorReply
-from textcnn_service.server import routes
-from textcnn_service.server.context import JSON, HttpContext
-from textcnn_service.server.core.keys import Keys
-from textcnn_service.server.errors import OverloadedError
-from textcnn_service.server.http.predict import PredictRoutes
-from textcnn_service.server.http.protocol import Connection
-from textcnn_service.server.http.throttle import Throttle
-from textcnn_service.server.telemetry.reporting import Reporting
+from textcnn_model.config import Device
+from textcnn_service.server.core.keys import read_keys
+from textcnn_service.server.core.reloading import ModelFolder, keep_current, open_all
+from textcnn_service.server.core.service import InferenceService
+from textcnn_service.server.core.tasks import BackgroundTasks
+from textcnn_service.server.errors import StartError
+from textcnn_service.server.http.api import create_api
+from textcnn_service.server.http.handler import RequestHandler
+from textcnn_service.server.settings import DEFAULTS, ServerSettings
+from textcnn_service.server.telemetry.shared_metrics import private_metrics
 
+Folder = str | os.PathLike[str]
 
-class App:
-    def __init__(self, predict: PredictRoutes, api: FastAPI, keys: Keys | None, reporting: Reporting) -> None:
-        self._predict = predict
-        self._api = api
-        self._keys = keys
-        self._reporting = reporting
-        self._throttle = Throttle()
-
-    async def answer(self, exchange: HttpContext, connection: Connection) -> None:
-        adapter = self._predict.match(exchange)
-        try:
-            if exchange.failure:
-                raise exchange.failure
-            if self._keys:
-                self._keys.check(exchange)
-            if adapter is None:
-                await self._call_api(exchange, connection)
-            else:
-                await self._predict.handle(adapter, exchange, connection)
-        except Exception as error:
-            await self._refuse(exchange, connection, error)
-        self._reporting.finish(exchange)
-
-    async def _call_api(self, exchange: HttpContext, connection: Connection) -> None:
-        """Its replies are small, so each is gathered and sent like any other."""
-        messages: list[Message] = []
-
-        async def receive() -> Message:
-            return {"type": "http.request"}  # None of its routes reads a body.
-
-        async def send(message: Message) -> None:
-            messages.append(message)
-
-        scope = _asgi_scope(exchange, connection)
-        try:
-            await self._api(scope, receive, send)
-        finally:
-            route = getattr(scope.get("route"), "path", None)
-            exchange.route = route if route in routes.ROUTES else "other"
-        start, *parts = messages
-        headers = [(name, value) for name, value in start["headers"] if name != b"content-length"]
-        exchange.reply_headers = b"".join(b"%s: %s\r\n" % header for header in headers)
-        await connection.reply(exchange, start["status"], [part["body"] for part in parts])
-
-    async def _refuse(self, exchange: HttpContext, connection: Connection, error: Exception) -> None:
-        if exchange.answered:
-            raise error
-        refusal, message = self._reporting.failure(exchange, error)
-        exchange.reply_headers, exchange.failure = JSON + refusal.headers, None  # Its traceback would make a cycle.
-        await connection.reply(exchange, refusal.status, [encode(ErrorReply(message))])
-        if isinstance(error, OverloadedError) and (seconds := self._throttle.seconds_after_refusal(exchange)):
-            connection.rest(seconds)
+_REPLY_HEADERS = ("X-Request-ID", "X-Model-Version", "Retry-After", "Inference-Header-Content-Length")
 
 
-def _asgi_scope(exchange: HttpContext, connection: Connection) -> Scope:
-    return {
-        "type": "http",
-        "asgi": {"version": "3.0", "spec_version": "2.4"},
-        "http_version": "1.1",
-        "method": exchange.method,
-        "scheme": exchange.scheme,
-        "path": exchange.path,
-        "query_string": exchange.query,
-        "headers": exchange.headers,
-        "server": connection.server,
-    }
+def create_app(
+    models: Folder | Iterable[Folder],
+    *,
+    device: Device = DEFAULTS.device,
+    api_keys: str | Iterable[str] | None = None,
+    cors_origins: str | Iterable[str] = DEFAULTS.cors_origins,
+    reload: bool = DEFAULTS.reload,
+    queue_texts: int = DEFAULTS.queue_texts,
+    timeout: float = DEFAULTS.timeout,
+    drift_window: float = DEFAULTS.drift_window,
+    access_log: bool = DEFAULTS.access_log,
+) -> FastAPI:
+    """Load these model folders, and return an app with every HTTP route of `textcnn serve`.
+
+    The options are those of that command. Without `api_keys`, they come from TEXTCNN_API_KEYS and TEXTCNN_API_KEY_FILE.
+    """
+    if api_keys is None:
+        keys = read_keys(os.environ.get("TEXTCNN_API_KEYS"), os.environ.get("TEXTCNN_API_KEY_FILE"))
+    else:
+        keys = read_keys(api_keys if isinstance(api_keys, str) else ",".join(api_keys), None)
+    settings = ServerSettings(
+        models=tuple(os.fspath(each) for each in ([models] if isinstance(models, str | os.PathLike) else models)),
+        device=device,
+        api_keys=keys,
+        cors_origins=(cors_origins,) if isinstance(cors_origins, str) else tuple(cors_origins),
+        queue_texts=queue_texts,
+        timeout=timeout,
+        drift_window=drift_window,
+        access_log=access_log,
+    )
+    if not settings.models:
+        raise StartError("there is no model to serve; give at least one folder")
+    folders = [ModelFolder(path) for path in settings.models]
+    service = InferenceService(settings, open_all(folders), private_metrics(len(folders)))
+    app = build_app(service)
+    app.add_middleware(_StartOnFirstUse, service, folders if reload else [])
+    return app
+
+
+def build_app(service: InferenceService) -> FastAPI:
+    """Each middleware that is added goes outside the ones before it."""
+    app = create_api(service)
+    # Any caller is trusted, as these headers only decide the scheme of a redirect that goes back to that caller.
+    app.add_middleware(ProxyHeadersMiddleware, trusted_hosts="*")
+    app.add_middleware(RequestHandler, service)
+    if origins := service.settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=("GET", "POST"),
+            allow_headers=("*",),
+            allow_private_network=True,
+            expose_headers=_REPLY_HEADERS,
+        )
+    return app
+
+
+def with_middleware_outermost(app: FastAPI) -> ASGIApp:
+    """The same app, where the predict routes skip FastAPI's own outer layers. They would cost a short text 5%."""
+
+    async def pass_on(_: object, error: Exception) -> NoReturn:
+        raise error
+
+    app.add_exception_handler(Exception, pass_on)  # To `RequestHandler`, in place of FastAPI's own 500.
+    middleware, app.user_middleware = app.user_middleware, []
+    stack: ASGIApp = app
+    for factory, arguments, options in reversed(middleware):
+        stack = factory(stack, *arguments, **options)
+    return stack
+
+
+class _StartOnFirstUse:
+    """Runs the background tasks. A mounted app gets no lifespan events, so any request starts them too."""
+
+    def __init__(self, app: ASGIApp, service: InferenceService, folders: Sequence[ModelFolder]) -> None:
+        self._app, self._service, self._folders = app, service, folders
+        self._tasks = BackgroundTasks()
+        self._task: asyncio.Task[None] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._task is None or self._task.done():  # It ends with its event loop, and a test client has many.
+            self._service.metrics.mark_serving()
+            self._task = contextvars.Context().run(self._tasks.start, self._run())  # Not in this request's trace.
+        await self._app(scope, receive, send)
+        if scope["type"] == "lifespan":
+            self._task.cancel()
+
+    async def _run(self) -> None:
+        service = self._service
+        await asyncio.gather(
+            service.housekeeping(), keep_current(self._folders, service.reload, service.shared_metrics)
+        )

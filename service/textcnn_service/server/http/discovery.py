@@ -8,25 +8,27 @@ from fastapi.responses import JSONResponse, RedirectResponse
 
 from textcnn_model.classifier import Classifier
 from textcnn_service.server import routes
-from textcnn_service.server.core.models import Models
+from textcnn_service.server.core.service import InferenceService
 from textcnn_service.server.tensors import model_metadata, server_metadata
 
 
-def add_discovery(api: FastAPI, models: Models, is_draining: Callable[[], bool]) -> None:
+def add_discovery(api: FastAPI, service: InferenceService) -> None:
     def model_of(request: Request) -> Classifier:
-        return models.classifier(**request.path_params)
+        return service.classifier(**request.path_params)
 
     def readiness(**more: object) -> Response:
-        status = HTTPStatus.SERVICE_UNAVAILABLE if is_draining() else HTTPStatus.OK
-        return JSONResponse({**more, "ready": not is_draining()}, status)
+        status = HTTPStatus.SERVICE_UNAVAILABLE if service.is_draining else HTTPStatus.OK
+        return JSONResponse({**more, "ready": not service.is_draining}, status)
 
     def home(request: Request) -> Response:
-        in_a_browser = "text/html" in request.headers.get("accept", "")
-        return RedirectResponse("docs") if in_a_browser else JSONResponse({"status": "alive"})
+        if "text/html" not in request.headers.get("accept", ""):
+            return JSONResponse({"status": "alive"})
+        prefix = request.scope.get("root_path")
+        return RedirectResponse(f"{prefix}/ui" if prefix else "ui")  # A proxy may have a prefix that we do not know.
 
     answers: dict[tuple[str, ...], Callable[[Request], Response]] = {
         ("/",): home,
-        ("/v1/models",): lambda _: JSONResponse({"models": models.names}),
+        ("/v1/models",): lambda _: JSONResponse({"models": service.names}),
         ("/v2", "/v2/"): lambda _: JSONResponse(server_metadata()),
         ("/v2/health/live",): lambda _: JSONResponse({"live": True}),
         ("/v2/health/ready",): lambda _: readiness(live=True),

@@ -32,7 +32,7 @@ def responses(*reply_types: type[msgspec.Struct]) -> dict[int | str, dict[str, A
 
 
 def complete_schema(api: FastAPI, needs_key: bool) -> None:
-    schema = api.openapi()  # FastAPI serves this very dictionary.
+    schema = api.openapi()  # FastAPI caches this dictionary, and serves it with our changes.
     _, components = msgspec.json.schema_components(_TYPES, ref_template=_REFERENCE)
     components["PredictRequest"]["oneOf"] = [
         {"required": [name], "properties": {name: {"not": {"type": "null"}}}} for name in ("text", "texts")

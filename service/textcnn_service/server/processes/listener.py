@@ -75,7 +75,7 @@ class Listener:
             asyncio.get_running_loop().add_reader(listening.fileno(), self._accept_waiting, listening)
 
     def _accept_waiting(self, listening: socket.socket) -> None:
-        """All of them: one for each turn of a busy event loop would leave a burst of callers waiting for seconds."""
+        """Accept all of them. With one for each event-loop iteration, a burst of callers could wait for seconds."""
         try:
             for _ in range(_BACKLOG):
                 self._adopt(listening.accept()[0])

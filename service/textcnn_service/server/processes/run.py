@@ -5,7 +5,6 @@ import logging
 import resource
 import signal
 import socket
-from collections import Counter
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
@@ -14,9 +13,8 @@ import msgspec
 import uvloop
 
 from textcnn_model.bundle import Bundle
-from textcnn_model.errors import BundleError
 from textcnn_service.server.core.heap import collect_rarely
-from textcnn_service.server.core.reloading import ModelFolder, keep_current
+from textcnn_service.server.core.reloading import ModelFolder, keep_current, open_all
 from textcnn_service.server.errors import StartError
 from textcnn_service.server.processes.listener import Listener
 from textcnn_service.server.processes.sizing import default_workers
@@ -32,7 +30,7 @@ _GRACE_SECONDS_AFTER_CTRL_C = 1
 
 
 class Workers(Protocol):
-    """One worker in this process, or a pool of them."""
+    """One worker in this process, or a supervisor of several."""
 
     shared_metrics: SharedMetrics
 
@@ -58,7 +56,7 @@ def run(settings: ServerSettings) -> None:
 
 
 def _with_grpc_port(settings: ServerSettings, listener: Listener) -> ServerSettings:
-    """Workers share that port, and would as gladly share it with another server, so see first that it is free."""
+    """Workers bind that port with SO_REUSEPORT, which would hide a clash with another server. So check it first."""
     if settings.grpc_port is None:
         return settings
     if settings.grpc_port == listener.port:
@@ -95,13 +93,10 @@ async def _serve(settings: ServerSettings, listener: Listener) -> None:
 
 
 def _workers(settings: ServerSettings, folders: Sequence[ModelFolder]) -> Workers:
-    bundles = [folder.open() for folder in folders]
-    [(name, count)] = Counter(bundle.name for bundle in bundles).most_common(1)
-    if count > 1:
-        raise BundleError(f"two models are named {name!r}; rename one of the folders")
+    bundles = open_all(folders)
     if (size := settings.workers or default_workers(bundles, settings.device)) > 1:
         return Supervisor(settings, bundles, size)
-    from textcnn_service.server.processes.worker import Worker  # A supervisor is spared onnxruntime and FastAPI.
+    from textcnn_service.server.processes.worker import Worker  # A supervisor needs no onnxruntime or FastAPI.
 
     return Worker(settings, bundles, private_metrics(len(settings.models)))
 

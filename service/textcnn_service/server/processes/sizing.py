@@ -10,11 +10,11 @@ from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory
 from textcnn_model.bundle import Bundle
 from textcnn_model.config import Device
 from textcnn_model.sizing import memory_to_serve
+from textcnn_service.server.core.memory_limiter import CAPACITY_BYTES
 
 logger = logging.getLogger(__name__)
 
 _MAX_WORKERS = 4
-_REQUEST_BYTES = 150 * 10**6  # For the bodies and replies of large requests.
 _SUPERVISOR_BYTES = 60 * 10**6
 
 
@@ -37,6 +37,6 @@ def _snapshot_bytes(bundle: Bundle) -> int:
 
 
 def workers_that_fit(models: Sequence[Memory], allowance: int) -> int:
-    """All may reload at once, each with the old model still serving."""
+    """Each worker needs room for a second copy of its largest model, as all of them may reload at once."""
     reloading = sum(model.serving for model in models) + max(model.loading for model in models)
-    return max(1, (allowance - _SUPERVISOR_BYTES) // (PROCESS_BYTES + reloading + _REQUEST_BYTES))
+    return max(1, (allowance - _SUPERVISOR_BYTES) // (PROCESS_BYTES + reloading + CAPACITY_BYTES))

@@ -54,7 +54,7 @@ class Collector:
 
 def _requests(workers: Rows) -> Iterator[Metric]:
     counts, seconds = workers["requests"].sum(axis=0), workers["request_seconds"].sum(axis=0)
-    # A rate of errors needs a series that is there before the first one.
+    # Prometheus can show the rate of errors only if their series exists before the first error.
     seen = sorted({(0, 200), (0, 500), (1, 200), *map(tuple, np.argwhere(counts).tolist())})
     series = [((ROUTES[route], str(status)), counts[route, status]) for route, status in seen]
     yield _counter("requests", "HTTP requests answered.", ["route", "status"], series)

@@ -30,7 +30,7 @@ def drift_by_signal(config: Config, models: Rows) -> dict[str, float]:
 
 
 def divergence(one: ArrayLike, other: ArrayLike) -> float:
-    """The Jensen-Shannon divergence of two samples' counts, from 0 to 1, less what chance alone would give."""
+    """The Jensen-Shannon divergence of two samples' counts, from 0 to 1, minus the amount expected by chance."""
     counts = np.array([one, other], dtype=np.float64).clip(min=0)
     sizes = counts.sum(axis=1, keepdims=True)
     if not sizes.all():  # A multi-label model may have given no label at all.

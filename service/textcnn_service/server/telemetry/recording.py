@@ -6,14 +6,15 @@ import os
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import chain
 from typing import cast
 
 import msgspec
 import numpy as np
 
-from textcnn_model.classifier import Classifier, Scored
+from textcnn_model.classifier import Classifier
 from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
-from textcnn_model.prediction import Prediction
+from textcnn_model.results import Output
 from textcnn_service.server.routes import ROUTES
 from textcnn_service.server.telemetry.shared_metrics import (
     BATCH_SIZES,
@@ -37,8 +38,8 @@ class Metrics:
         self.models = [ModelMetrics(each) for each in own["models"]]
 
     def mark_serving(self) -> None:
+        self._own["starts"] += self._own["pid"] != os.getpid()
         self._own["pid"] = os.getpid()
-        self._own["starts"] += 1
         self.tick()
 
     def record_request(self, route: str, status: int, seconds: float) -> None:
@@ -64,10 +65,10 @@ class ModelMetrics:
         self._unknown, self._truncated = _cells(own["unknown_tokens"]), _cells(own["truncated"])
         self._abstained, self.queue_depth = _cells(own["abstained"]), _cells(own["queue_depth"])
         self._classifier: Classifier | None = None
-        self._columns: dict[str | None, int] = {}
+        self._columns: dict[str, int] = {}
 
     def serve(self, classifier: Classifier) -> None:
-        """Count for this model from now on. Another one's traffic says nothing about its drift."""
+        """Count for this model from now on. A new version's drift starts from nothing."""
         own, version = self._own, classifier.version.encode()
         label_set = hashlib.sha256(msgspec.json.encode(classifier.labels)).hexdigest()[:16].encode()
         if own["label_set"] != label_set:
@@ -82,42 +83,32 @@ class ModelMetrics:
         for name in TRAFFIC.names or ():
             self._own["forgotten"][name] += share * (self._own["traffic"][name] - self._own["forgotten"][name])
 
-    def record_reload(self, succeeded: bool) -> None:
-        self._own["reloads" if succeeded else "failed_reloads"] += 1
-        self._own["reload_failing"] = not succeeded
-
     def record_wait(self, seconds: float) -> None:
         _observe(self._queue, SECONDS, seconds)
 
-    def record_batch(self, by: Classifier, scored: Scored, predictions: list[Prediction], seconds: float) -> None:
-        _observe(self._batch_size, BATCH_SIZES, len(predictions))
+    def record_batch(self, by: Classifier, output: Output, abstentions: int, seconds: float) -> None:
+        _observe(self._batch_size, BATCH_SIZES, len(output.texts))
         _observe(self._batch, SECONDS, seconds)
-        _observe(self._tokenize, SECONDS, scored.tokenize_seconds)
-        _observe(self._inference, SECONDS, scored.inference_seconds)
+        _observe(self._tokenize, SECONDS, output.tokenize_seconds)
+        _observe(self._inference, SECONDS, output.inference_seconds)
         if by is self._classifier:  # A large request may outlast its model.
-            self._record_traffic(scored, predictions, by.config.text_rules.unknown_id)
+            self._abstained[0] += abstentions
+            self._record_traffic(output)
 
-    def _record_traffic(self, scored: Scored, predictions: list[Prediction], unknown_id: int | None) -> None:
+    def _record_traffic(self, output: Output) -> None:
         """In plain Python, as most batches are a few texts, and a NumPy call costs as much as ten of them."""
         labels, confidence, tokens, columns = self._labels, self._confidence, self._tokens, self._columns
-        total_confidence = 0.0
-        for prediction, length in zip(predictions, map(len, scored.token_ids), strict=True):
-            if (top := prediction.score) is None:
-                top = max(prediction.probabilities.values())
-                for label in prediction.labels or ():
-                    labels[columns[label]] += 1
-            else:
-                labels[columns[prediction.label]] += 1
-            confidence[bisect_right(CONFIDENCE_EDGES, top)] += 1
-            total_confidence += top
-            tokens[bisect_right(LENGTH_EDGES, length)] += 1
-            if prediction.abstained:
-                self._abstained[0] += 1
-        confidence[-1] += total_confidence
-        every_id = scored.token_ids[0] if len(predictions) == 1 else np.concatenate(scored.token_ids)
+        for label in output.label if output.labels is None else chain.from_iterable(output.labels):
+            labels[columns[label]] += 1
+        for score in output.score:
+            confidence[bisect_right(CONFIDENCE_EDGES, score)] += 1
+        for ids in output.token_ids:
+            tokens[bisect_right(LENGTH_EDGES, len(ids))] += 1
+        every_id = output.token_ids[0] if len(output.texts) == 1 else np.concatenate(output.token_ids)
+        confidence[-1] += sum(output.score)
         tokens[-1] += len(every_id)
-        self._unknown[0] += (every_id == unknown_id).tobytes().count(1)
-        self._truncated[0] += sum(scored.truncated)
+        self._unknown[0] += (every_id == output.config.text_rules.unknown_id).tobytes().count(1)
+        self._truncated[0] += sum(output.truncated)
 
 
 def _cells(values: Rows) -> list[float]:

@@ -25,7 +25,7 @@ MAX_LABELS = 1000  # Any more are counted together.
 
 
 def _histogram(edges: tuple[float, ...]) -> tuple[str, int]:
-    """A count for each bucket, the last of them open, and then the sum."""
+    """A count for each bucket, then one for +Inf, and then the sum."""
     return "f8", len(edges) + 2
 
 
@@ -81,7 +81,7 @@ def open_shared_metrics(descriptor: int, models: int) -> SharedMetrics:
 
 
 def clear_gauges(shared_metrics: SharedMetrics, row: int) -> None:
-    """Its worker has gone. Counts stay, and gauges fall."""
+    """For a worker that has ended. Its counters are kept."""
     shared_metrics["pid"][row] = 0
     shared_metrics["models"]["queue_depth"][row] = 0
 

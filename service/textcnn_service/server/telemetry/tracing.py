@@ -17,16 +17,17 @@ class Tracing:
 
     def __init__(self, console: bool) -> None:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 
-        if "service.name" not in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", ""):
-            os.environ.setdefault("OTEL_SERVICE_NAME", "textcnn-serve")
-        provider = TracerProvider()  # It flushes at exit.
+        named = os.environ.get("OTEL_SERVICE_NAME") or "service.name" in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "")
+        resource = Resource.create({} if named else {"service.name": "textcnn-serve"})
+        provider = TracerProvider(resource=resource)  # It flushes at exit.
         provider.add_span_processor(BatchSpanProcessor(ConsoleSpanExporter() if console else OTLPSpanExporter()))
         self._tracer = provider.get_tracer("textcnn_service")
 
-    def record(self, exchange: RequestContext, seconds: float, facts: Mapping[str, str | float]) -> str:
+    def record(self, context: RequestContext, seconds: float, facts: Mapping[str, str | float]) -> str:
         """Returns the trace's id."""
         epoch = time.time() - time.perf_counter()
 
@@ -34,26 +35,30 @@ class Tracing:
             return int((epoch + moment) * 1e9)
 
         parent = propagate.extract(
-            {name.decode("latin-1"): value.decode("latin-1") for name, value in exchange.headers}
+            {name.decode("latin-1"): value.decode("latin-1") for name, value in context.headers.items()}
         )
         attributes = {
-            "http.request.method": exchange.method,
-            "http.route": exchange.route,
-            "http.response.status_code": int(exchange.status),
-            "url.scheme": exchange.scheme,
+            "http.request.method": context.method,
+            "http.route": context.route,
+            "http.response.status_code": int(context.status),
+            "url.scheme": context.scheme,
             **{f"textcnn.{name}": value for name, value in facts.items()},
         }
-        name, started = f"{exchange.method} {exchange.route}", nanoseconds(exchange.started)
+        name, started = f"{context.method} {context.route}", nanoseconds(context.started)
         span = self._tracer.start_span(name, parent, trace.SpanKind.SERVER, attributes, start_time=started)
-        if exchange.status >= 500:
+        if context.status >= 500:
             span.set_status(trace.StatusCode.ERROR)
-        if (job := exchange.job) and span.is_recording():
-            moment, within = job.arrived, trace.set_span_in_context(span)
-            stages = {"queue": job.queue_seconds, "tokenize": job.tokenize_seconds, "inference": job.inference_seconds}
+        if context.text_count is not None and span.is_recording():
+            moment, within = context.queued_at, trace.set_span_in_context(span)
+            stages = {
+                "queue": context.queue_seconds,
+                "tokenize": context.tokenize_seconds,
+                "inference": context.inference_seconds,
+            }
             for stage, length in stages.items():
                 self._tracer.start_span(stage, within, start_time=nanoseconds(moment)).end(nanoseconds(moment + length))
                 moment += length
-        span.end(nanoseconds(exchange.started + seconds))
+        span.end(nanoseconds(context.started + seconds))
         return trace.format_trace_id(span.get_span_context().trace_id)
 
 

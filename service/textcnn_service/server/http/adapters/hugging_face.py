@@ -1,15 +1,25 @@
 """Hugging Face's text classification: `{"inputs": ...}` in, and for each text a list of labels and scores out."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
 
-from textcnn_model.classifier import Classifier
+from textcnn_model.config import Config
 from textcnn_model.errors import InvalidInputError
-from textcnn_model.prediction import Prediction
+from textcnn_model.options import Options
+from textcnn_model.results import Results
 from textcnn_service.schemas import JSON_FLOAT_BYTES, ReplySize, SentText
-from textcnn_service.server.context import HttpContext
-from textcnn_service.server.http.adapters.adapter import HttpCall, Parameters, decoded, json_items, json_list
+from textcnn_service.server.core.request import Part
+from textcnn_service.server.http.adapters.adapter import (
+    JSON,
+    Adapter,
+    Parameters,
+    Reply,
+    decoded,
+    json_items,
+    json_list,
+)
 
 
 class _Parameters(Parameters, frozen=True):
@@ -32,29 +42,28 @@ class _FlaggedScore(_Score, omit_defaults=True):
 
 
 _DECODER = msgspec.json.Decoder(_Request)
-_EVERY_LABEL = 2**31  # Any top_k puts the likeliest first.
 
 
-class HuggingFaceCall(HttpCall[bytes]):
-    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpContext) -> None:
+class HuggingFaceAdapter(Adapter):
+    def __init__(self, body: bytes, headers: Mapping[bytes, bytes], config: Config) -> None:
         request = decoded(body, _DECODER, 'send {"inputs": "..."} or {"inputs": ["...", "..."]}')
         parameters = request.parameters or _Parameters()
-        applied = "sigmoid" if classifier.config.multi_label else "softmax"
+        applied = "sigmoid" if config.multi_label else "softmax"
         if parameters.function_to_apply not in (None, applied):
             raise InvalidInputError(f"this model's scores come from a {applied}; leave out `function_to_apply`")
         self.texts = request.inputs if isinstance(request.inputs, list) else [request.inputs]
-        self.top_k, self.threshold = parameters.top_k or _EVERY_LABEL, parameters.threshold
+        self.options = Options(parameters.top_k, threshold=parameters.threshold)
 
-    def bytes_per_text(self, size: ReplySize) -> int:
-        return size.of_prediction(self.top_k, JSON_FLOAT_BYTES + len('{"label":,"score":}'))
+    def reply_bytes_per_text(self, size: ReplySize) -> int:
+        return size.of_prediction(self.options.top_k, JSON_FLOAT_BYTES + len('{"label":,"score":}'))
 
-    def pack(self, predictions: list[Prediction]) -> bytes:
-        rows = [list(map(_Score, each.probabilities, each.probabilities.values())) for each in predictions]
-        for row, prediction in zip(rows, predictions, strict=True):
-            if prediction.abstained or prediction.truncated:
-                row[0] = _FlaggedScore(row[0].label, row[0].score, prediction.abstained, prediction.truncated)
-        return json_items(rows)
+    def encode(self, results: Results) -> Part:
+        top = results.top(self.options.top_k or len(results.output.config.labels))
+        rows = [list(map(_Score, labels, scores)) for labels, scores in zip(*top, strict=True)]
+        for row, abstained, truncated in zip(rows, results.abstained, results.truncated, strict=True):
+            if abstained or truncated:
+                row[0] = _FlaggedScore(row[0].label, row[0].score, abstained, truncated)
+        return [json_items(rows)]
 
-    def reply(self, parts: list[bytes], model: str, version: str, exchange: HttpContext) -> list[bytes]:
-        exchange.reply_headers += b"x-model-version: %s\r\n" % version.encode()
-        return json_list(parts)
+    def reply(self, parts: list[Part], model: str, version: str) -> Reply:
+        return [*JSON, (b"x-model-version", version.encode())], json_list(parts)

@@ -1,14 +1,17 @@
 """KServe's V1 protocol: `{"instances": [...]}` in, and `{"predictions": [...]}` out."""
 
+from collections.abc import Mapping
+from http import HTTPStatus
+
 import msgspec
 
-from textcnn_model.classifier import Classifier
+from textcnn_model.config import Config
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text
+from textcnn_model.options import Options
 from textcnn_service.schemas import SentText
-from textcnn_service.server.context import HttpContext
 from textcnn_service.server.http.adapters.adapter import Parameters, decoded
-from textcnn_service.server.http.adapters.native import PredictionsCall
+from textcnn_service.server.http.adapters.native import NativeAdapter
 
 _Instance = SentText | tuple[str]
 
@@ -23,15 +26,22 @@ _DECODER = msgspec.json.Decoder(_Request)
 _EXPECTED = 'send {"instances": ["...", "..."]}'
 
 
-class V1Call(PredictionsCall):
-    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpContext) -> None:
+class V1Adapter(NativeAdapter):
+    invalid_input_status = HTTPStatus.BAD_REQUEST
+    strings_per_text = 2  # {"text": "..."}
+    explain = False
+
+    def __init__(self, body: bytes, headers: Mapping[bytes, bytes], config: Config) -> None:
         request = decoded(body, _DECODER, _EXPECTED)
         if (request.instances is None) == (request.inputs is None):
             raise InvalidInputError(f"exactly one of `instances` and `inputs` is needed; {_EXPECTED}")
         self.texts = [each if type(each) is str else _text(each) for each in request.instances or request.inputs or ()]
-        if request.parameters:
-            self.top_k, self.threshold = request.parameters.top_k, request.parameters.threshold
-        self.explain = exchange.route.endswith(":explain")
+        parameters = request.parameters or Parameters()
+        self.options = Options(parameters.top_k, self.explain, parameters.threshold)
+
+
+class V1ExplainAdapter(V1Adapter):
+    explain = True
 
 
 def _text(instance: _Instance) -> Text:

@@ -1,18 +1,18 @@
 """The Open Inference Protocol over REST, with Triton's extension for binary tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from http import HTTPStatus
 
 import msgspec
 from msgspec.json import encode
 
-from textcnn_model.classifier import Classifier
+from textcnn_model.config import Config
 from textcnn_model.errors import InvalidInputError, listing
-from textcnn_service.server.context import HttpContext
-from textcnn_service.server.core.models import check_version
-from textcnn_service.server.http.adapters.adapter import HttpCall, decoded, json_list
-from textcnn_service.server.tensors import INPUT, NO_CLASSIFICATION, Input, TensorCall
+from textcnn_service.server.core.request import Part
+from textcnn_service.server.http.adapters.adapter import JSON, Adapter, Reply, decoded, json_list
+from textcnn_service.server.tensors import INPUT, NO_CLASSIFICATION, Input, TensorRequest
 
-_BINARY_HEADERS = b"content-type: application/octet-stream\r\ninference-header-content-length: %d\r\n"
+_JSON_LENGTH = b"inference-header-content-length"
 
 
 class _Parameters(msgspec.Struct, frozen=True):
@@ -53,15 +53,21 @@ _DECODER = msgspec.json.Decoder(_Request)
 _EXPECTED = 'send {"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1], "data": ["..."]}]}'
 
 
-class OpenInferenceCall(TensorCall, HttpCall[list[bytes]]):
-    def __init__(self, body: bytes, classifier: Classifier, exchange: HttpContext) -> None:
-        check_version(exchange.model_version, classifier.version)
-        if exchange.json_length == 0:  # The whole body is one text.
+class OpenInferenceAdapter(TensorRequest, Adapter):
+    invalid_input_status = HTTPStatus.BAD_REQUEST
+
+    @staticmethod
+    def json_length(headers: Mapping[bytes, bytes]) -> int | None:
+        value = headers.get(_JSON_LENGTH, b"")
+        return int(value[:18]) if value.isdigit() else None
+
+    def __init__(self, body: bytes, headers: Mapping[bytes, bytes], config: Config) -> None:
+        if (json_length := self.json_length(headers)) == 0:  # The whole body is one text.
             request = _Request([], parameters=_Parameters(binary_data_output=True))
             inputs = [Input(INPUT, "BYTES", [1], [body])]
         else:
-            request = decoded(body[: exchange.json_length], _DECODER, _EXPECTED)
-            inputs = list(_inputs(request, body[exchange.json_length or len(body) :]))
+            request = decoded(body[:json_length], _DECODER, _EXPECTED)
+            inputs = list(_inputs(request, body[json_length or len(body) :]))
         parameters, outputs = request.parameters or _NONE, {}
         raw_by_default = bool(parameters.binary_data_output)
         for output in request.outputs or ():
@@ -69,24 +75,24 @@ class OpenInferenceCall(TensorCall, HttpCall[list[bytes]]):
             if own.classification:
                 raise InvalidInputError(NO_CLASSIFICATION)
             outputs[output.name] = raw_by_default if own.binary_data is None else own.binary_data
-        super().__init__(inputs, outputs, raw_by_default, parameters.threshold, classifier)
+        super().__init__(inputs, outputs, raw_by_default, parameters.threshold, config)
         self._id = request.id
 
-    def reply(self, parts: list[list[bytes]], model: str, version: str, exchange: HttpContext) -> list[bytes]:
-        check_version(exchange.model_version, version)
+    def reply(self, parts: list[Part], model: str, version: str) -> Reply:
         head = {"model_name": model, "model_version": version} | ({} if self._id is None else {"id": self._id})
         json, raw = [encode(head)[:-1] + b',"outputs":['], []
         for index, output in enumerate(self.outputs()):
-            pieces, comma = [part[index] for part in parts], b"," * (index > 0)
+            comma = b"," * (index > 0)
             if self.is_raw[output["name"]]:
+                pieces = [part[index] for part in parts]
                 json.append(comma + encode(output | {"parameters": {"binary_data_size": sum(map(len, pieces))}}))
                 raw += pieces
             else:
-                json += json_list(pieces, comma + encode(output)[:-1] + b',"data":', b"}")
+                json += json_list(parts, index, comma + encode(output)[:-1] + b',"data":', b"}")
         json.append(b"]}")
-        if any(self.is_raw.values()):
-            exchange.reply_headers = _BINARY_HEADERS % sum(map(len, json))
-        return json + raw
+        if not any(self.is_raw.values()):
+            return JSON, json
+        return [(b"content-type", b"application/octet-stream"), (_JSON_LENGTH, b"%d" % sum(map(len, json)))], json + raw
 
 
 def _inputs(request: _Request, raw: bytes) -> Iterator[Input]:
