@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import random
 import shutil
 import subprocess
 import tarfile
@@ -10,6 +11,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice, product
+from string import ascii_lowercase
 from types import SimpleNamespace
 
 import grpc
@@ -20,9 +23,21 @@ from open_inference.grpc import protocol
 from open_inference.grpc.service import GRPCInferenceServiceStub
 
 from tests.deploy.pods import CHART, by_kind, pod_of, probe, process_for, render, running
-from tests.support import NEXT_WEEK, ROOT, answers, background, free_port, steady_load, wait_until
-from textcnn_model.architecture.footprint import count_parameters, memory_for
+from tests.support import (
+    NEXT_WEEK,
+    ROOT,
+    answers,
+    background,
+    free_port,
+    invoke,
+    post_bytes,
+    serving,
+    steady_load,
+    wait_until,
+)
 from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM
+from textcnn_model.bundle import Bundle
+from textcnn_model.sizing import memory_to_serve, vocabulary_size_of
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.server.processes.sizing import workers_that_fit
 
@@ -55,11 +70,29 @@ def test_with_keys_the_probes_and_helms_test_pass_and_a_drain_fits_the_grace_per
     )
 
 
-def test_the_default_memory_has_room_to_reload_a_model_of_the_default_size():
-    architecture = Recipe().design.architecture(DEFAULT_EMBEDDING_DIM)
-    graph_bytes = 4 * sum(count_parameters(architecture, Recipe.vocabulary_size, 100))
+def test_the_default_memory_has_room_to_reload_a_model_of_the_default_size_under_load(tmp_path):
+    words = ["".join(letters) for letters in islice(product(ascii_lowercase, repeat=4), 0, None, 13)]
+    choose = random.Random(0).choices
+    rows = [f"{' '.join(choose(words, k=60))},label-{number % 100}" for number in range(6000)]
+    (tmp_path / "rows.csv").write_text("\n".join(["text,label", *rows]))
+    model, options = (
+        tmp_path / "model",
+        ["--embeddings=random", f"--embedding-dim={DEFAULT_EMBEDDING_DIM}", "--epochs=1"],
+    )
+    assert invoke("train", tmp_path / "rows.csv", "--out", model, *options).exit_code == 0
+    assert vocabulary_size_of(Bundle.open(model)) >= 0.99 * Recipe.vocabulary_size
+    with serving(model) as server, ExitStack() as unread_replies:
+        for _ in range(8):
+            connection = unread_replies.enter_context(server.connect())
+            connection.sendall(post_bytes({"texts": rows}))
+            assert connection.recv(8) == b"HTTP/1.1"
+        (model / "config.json").touch()
+        wait_until(lambda: server.logged("Reloaded"))
+        peak = int(server.megabytes() * 2**20)
     limit = int(pod_of({})["containers"][0]["resources"]["limits"]["memory"].removesuffix("Mi")) * 2**20
-    assert workers_that_fit([memory_for(graph_bytes, Recipe.vocabulary_size, architecture)], 2 * limit) >= 2
+    assert peak < limit
+    # The estimate that chooses the number of workers is no less than the peak, and under one and a half times it.
+    assert workers_that_fit([memory_to_serve(Bundle.open(model))], 3 * peak - 1) == 2
 
 
 @pytest.mark.parametrize("file", ["values.yaml", "values-gpu.yaml"])

@@ -69,15 +69,27 @@ def test_two_models_with_one_name_are_refused(bundle):
 
 
 @pytest.mark.parametrize(
-    ("module", "unwanted"),
+    ("code", "unwanted"),
     [
-        ("textcnn_service.server.processes.run", {"torch", "onnx"}),
-        ("textcnn_service.cli", {"torch", "numpy", "fastapi"}),
+        ("import textcnn_service.cli", {"torch", "numpy", "fastapi"}),
+        ("from textcnn import Client", {"torch", "onnxruntime", "fastapi"}),
+        ("import textcnn_service.server.processes.run", {"torch", "onnxruntime", "fastapi"}),
     ],
+    ids=["command", "client", "supervisor"],
 )
-def test_imports_stay_light(module, unwanted):
-    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
+def test_imports_stay_light(code, unwanted):
+    loaded = subprocess.check_output([sys.executable, "-c", f"import sys; {code}; print(*sys.modules)"], text=True)
     assert not unwanted & set(loaded.split())
+
+
+def test_a_worker_that_has_predicted_and_explained_has_not_loaded_torch(server):
+    for _ in server.workers():
+        server.post(
+            "/predict", json={"text": "refund", "explain": True}, headers={"connection": "close"}
+        ).raise_for_status()
+    for worker in server.workers():
+        packages = {part for each in worker.memory_maps() for part in each.path.split("/")}
+        assert packages & {"onnxruntime", "onnx", "torch"} == {"onnxruntime"}
 
 
 def test_the_demo_is_small_and_credits_its_data():
