@@ -3,7 +3,7 @@ INSTALL = -m pip install --quiet --constraint constraints.txt
 PYTEST = .venv/bin/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 PEERS = .venv-fastapi/installed .venv-kserve/installed .venv-mosec/installed .venv-pytriton/installed
 
-.PHONY: serve test test-slow integration lint benchmark gpu soak accuracy demo
+.PHONY: serve test test-slow test-install integration lint benchmark gpu soak accuracy demo
 
 # Serves the demo, or other models with ARGS="my-model --port 9000".
 serve: .venv-serve/installed
@@ -14,6 +14,10 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(PYTEST) -m 'slow or hub' $(ARGS)
+
+# Installs the package as users do, without constraints.txt, and serves from it.
+test-install: .venv/installed
+	.venv/bin/pytest -m install $(ARGS)
 
 # Needs Linux, root and these programs. .ci/run installs them, from Debian and conda-forge.
 PROGRAMS = buildah chromium curl debootstrap docker-compose etcd git helm ip kube-apiserver kube-controller-manager \
