@@ -30,9 +30,12 @@ def arrow_column(values: Sequence[object] | pa.Array, kind: pa.DataType) -> pa.A
     """Python's values get the type `kind`. An Arrow array keeps its own."""
     if isinstance(values, pa.Array):
         return values
-    if kind in _STRINGS and not set(map(type, values)) <= {str, type(None)}:
+    try:
+        return pa.array(values, kind)
+    except pa.ArrowException:
+        if kind not in _STRINGS:
+            raise
         return _strings(values)
-    return pa.array(values, kind)
 
 
 class TypeFinder:
