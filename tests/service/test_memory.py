@@ -157,10 +157,12 @@ def test_refused_grpc_calls_are_not_kept(bundle, key, model, codes, megabytes):
 def test_stalled_grpc_senders_time_out_and_do_not_block_others(bundle):
     with (
         serving(bundle, "--grpc-port=0", "--timeout=4") as server,
-        grpc.insecure_channel(server.grpc_address()) as channel,
+        grpc.insecure_channel(server.grpc_address(), [("grpc.use_local_subchannel_pool", 1)]) as slow,
+        grpc.insecure_channel(server.grpc_address()) as other,
     ):
-        stall = channel.stream_unary("/inference.GRPCInferenceService/ModelInfer")
-        stalled = [stall.future(time.sleep(10) or b"" for _ in range(1)) for _ in range(6)]
-        assert GRPCInferenceServiceStub(channel).ModelInfer(rpc_request()).model_name == "tickets"
+        stall = slow.stream_unary("/inference.GRPCInferenceService/ModelInfer")
+        stalled = [stall.future(time.sleep(10) or b"" for _ in range(1)) for _ in range(40)]
+        time.sleep(0.5)
+        assert GRPCInferenceServiceStub(other).ModelInfer(rpc_request()).model_name == "tickets"
         assert not any(call.done() for call in stalled)
         assert {call.code().name for call in stalled} == {"DEADLINE_EXCEEDED"}

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import grpc
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
@@ -22,7 +23,6 @@ from textcnn_service.server.settings import CONNECTION_MAX_AGE, ServerSettings, 
 from textcnn_service.server.tensors import NO_CLASSIFICATION, Input, TensorRequest, model_metadata, server_metadata
 
 Call = Any  # grpc.aio's ServicerContext, which has no types.
-Answer = Callable[[Any, RequestContext], Awaitable[Any]]
 
 _CODES: dict[int, grpc.StatusCode] = {
     HTTPStatus.BAD_REQUEST: grpc.StatusCode.INVALID_ARGUMENT,
@@ -35,7 +35,7 @@ _CODES: dict[int, grpc.StatusCode] = {
 }
 _LOOP_ITERATIONS_PER_CALL = 8  # gRPC accepts one call at a time, and hands it between threads several times.
 _MAX_INPUTS = 1000
-_MAX_READERS = 4
+_MAX_READERS, _MAX_READERS_PER_PEER = 4, 2
 _READ_TURN_SECONDS = 1
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_BODY_BYTES,
@@ -53,30 +53,16 @@ class GrpcServer:
         self._scheme = "https" if service.settings.ssl_certfile else "http"
         self._server: Any = None
         self._readers = asyncio.Semaphore(_MAX_READERS)
+        self._readers_by_peer: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def start(self) -> None:
         settings = self._settings
         # Stopping a gRPC server cancels the calls that are just arriving, and it has no other way to drain. So
         # connections get a maximum age that is shorter than the drain.
-        age = (
-            min(max(settings.drain_seconds / 2, 1), CONNECTION_MAX_AGE)
-            if settings.drain_seconds
-            else CONNECTION_MAX_AGE
-        )
+        age = min(max(settings.drain_seconds / 2 or CONNECTION_MAX_AGE, 1), CONNECTION_MAX_AGE)
         self._server = grpc.aio.server(options=[*_OPTIONS.items(), ("grpc.max_connection_age_ms", int(1000 * age))])
-        answers: dict[str, Answer] = {
-            "ServerLive": self._live,
-            "ServerReady": self._ready,
-            "ServerMetadata": self._metadata,
-            "ModelReady": self._model_ready,
-            "ModelMetadata": self._model_metadata,
-            "ModelInfer": self._infer,
-        }
         # A stream of one message is a unary call on the wire. It lets us check the key before the message is read.
-        handlers = {
-            method: grpc.stream_unary_rpc_method_handler(self._guarded(method, answer))
-            for method, answer in answers.items()
-        }
+        handlers = {method: grpc.stream_unary_rpc_method_handler(self._handler(method)) for method in routes.GRPC}
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(routes.GRPC_SERVICE, handlers)])
         where = address(settings.host or "::", settings.grpc_port)
         try:
@@ -92,9 +78,10 @@ class GrpcServer:
         if self._server:
             await self._server.stop(grace_seconds)
 
-    def _guarded(self, method: str, answer: Answer) -> Callable[[Any, Call], Awaitable[bytes]]:
+    def _handler(self, method: str) -> Callable[[Any, Call], Awaitable[bytes]]:
         """Check the key, read the message, and count the call."""
-        service, route, message_type = self._service, routes.GRPC[method], getattr(protocol, f"{method}Request")
+        service, route = self._service, routes.GRPC[method]
+        message_type, reply_type = getattr(protocol, f"{method}Request"), getattr(protocol, f"{method}Response")
 
         async def handle(_: Any, call: Call) -> bytes:
             headers = {
@@ -109,9 +96,13 @@ class GrpcServer:
             try:
                 if service.keys:
                     service.keys.check(context)
-                # A health check needs no key, so its message is not read. It has no fields.
-                answering = answer(None if route in routes.OPEN else await self._read(call, message_type), context)
-                reply: bytes = (await answering).SerializeToString()
+                if method == "ModelInfer":
+                    fields = await self._infer(await self._read(call, message_type), context)
+                else:  # A health check needs no key, so its message is not read. It has no fields.
+                    fields = self._status(
+                        method, None if route in routes.OPEN else await self._read(call, message_type)
+                    )
+                reply: bytes = reply_type(**fields).SerializeToString()
                 context.status = HTTPStatus.OK
                 return reply
             except asyncio.CancelledError:
@@ -132,39 +123,33 @@ class GrpcServer:
         """A message's size is known only once it is in memory, so only a few are read at once."""
         try:
             async with asyncio.timeout(self._settings.timeout):
-                await self._readers.acquire()
-                turn = ExitStack()
-                turn.callback(self._readers.release)
-                # A slow sender loses its turn, and goes on sending.
-                timer = asyncio.get_running_loop().call_later(_READ_TURN_SECONDS, turn.close)
-                with turn:
+                with ExitStack() as turn:
+                    own = self._readers_by_peer.setdefault(call.peer(), asyncio.Semaphore(_MAX_READERS_PER_PEER))
+                    for readers in (own, self._readers):  # One caller's backlog must not be ahead of other callers.
+                        await readers.acquire()
+                        turn.callback(readers.release)
+                    # A slow sender loses its turn, and goes on sending.
+                    turn.callback(asyncio.get_running_loop().call_later(_READ_TURN_SECONDS, turn.close).cancel)
                     message = await call.read()
-                    timer.cancel()
             return message_type.FromString(message)
         except TimeoutError:
             raise TooSlowError(self._settings.timeout) from None
         except (DecodeError, TypeError):
             raise MalformedRequestError(f"the call does not hold a {message_type.__name__}") from None
 
-    async def _live(self, *_: object) -> protocol.ServerLiveResponse:
-        return protocol.ServerLiveResponse(live=True)
+    def _status(self, method: str, message: Any) -> dict[str, Any]:
+        """The reply to any call but ModelInfer."""
+        if method == "ServerLive":
+            return {"live": True}
+        if method == "ServerMetadata":
+            return server_metadata()
+        if method != "ServerReady":
+            classifier = self._service.classifier(message.name, message.version)
+            if method == "ModelMetadata":
+                return model_metadata(classifier)
+        return {"ready": not self._service.is_draining}
 
-    async def _ready(self, *_: object) -> protocol.ServerReadyResponse:
-        return protocol.ServerReadyResponse(ready=not self._service.is_draining)
-
-    async def _metadata(self, *_: object) -> protocol.ServerMetadataResponse:
-        return protocol.ServerMetadataResponse(**server_metadata())
-
-    async def _model_ready(self, request: protocol.ModelReadyRequest, _: RequestContext) -> protocol.ModelReadyResponse:
-        self._service.classifier(request.name, request.version)
-        return protocol.ModelReadyResponse(ready=not self._service.is_draining)
-
-    async def _model_metadata(
-        self, request: protocol.ModelMetadataRequest, _: RequestContext
-    ) -> protocol.ModelMetadataResponse:
-        return protocol.ModelMetadataResponse(**model_metadata(self._service.classifier(request.name, request.version)))
-
-    async def _infer(self, message: protocol.ModelInferRequest, context: RequestContext) -> protocol.ModelInferResponse:
+    async def _infer(self, message: protocol.ModelInferRequest, context: RequestContext) -> dict[str, Any]:
         context.model, context.wanted_version, request_id = message.model_name, message.model_version, message.id
         config = self._service.classifier(context.model, context.wanted_version).config
         if any("classification" in each.parameters for each in message.outputs):
@@ -175,22 +160,18 @@ class GrpcServer:
         )
         del message  # It holds a copy of the texts.
         parts = await self._service.infer(request, context)
-        return protocol.ModelInferResponse(
-            model_name=context.model,
-            model_version=context.version,
-            id=request_id,
-            outputs=request.outputs(),
-            raw_output_contents=map(b"".join, zip(*parts, strict=True)),
-        )
+        return {
+            "model_name": context.model,
+            "model_version": context.version,
+            "id": request_id,
+            "outputs": request.outputs(),
+            "raw_output_contents": map(b"".join, zip(*parts, strict=True)),
+        }
 
 
 def _inputs(request: protocol.ModelInferRequest) -> list[Input]:
     raw = request.raw_input_contents
-    if (
-        len(request.inputs) > _MAX_INPUTS
-        or len(request.outputs) > _MAX_INPUTS
-        or len(raw) not in (0, len(request.inputs))
-    ):
+    if max(len(request.inputs), len(request.outputs)) > _MAX_INPUTS or len(raw) not in (0, len(request.inputs)):
         raise InvalidInputError("send one input for a text or for each of its fields, all of them raw or none")
     contents = raw or [each.contents.bytes_contents for each in request.inputs]
     return [

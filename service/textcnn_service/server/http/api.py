@@ -62,11 +62,8 @@ def create_api(service: InferenceService) -> FastAPI:
     @api.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
-        hint = (
-            "only inference, metadata and health are served"
-            if path.startswith(("/v1/", "/v2/"))
-            else "the routes are listed at /docs"
-        )
+        is_kserve = path.startswith(("/v1/", "/v2/"))
+        hint = "only inference, metadata and health are served" if is_kserve else "the routes are listed at /docs"
         message = f"{error.detail}: {request.method} {path[:200]}; {hint}"
         return _json(ErrorReply(message), error.status_code, error.headers)
 

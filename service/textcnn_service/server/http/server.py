@@ -9,6 +9,7 @@ from contextlib import suppress
 from email.utils import formatdate
 from typing import Any, cast
 
+import msgspec
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.server import ServerState
@@ -38,12 +39,7 @@ class HttpServer:
             access_log=False,
             timeout_keep_alive=settings.keep_alive,
             limit_connection_max_age=CONNECTION_MAX_AGE,
-            ssl_certfile=settings.ssl_certfile,
-            ssl_keyfile=settings.ssl_keyfile,
-            ssl_keyfile_password=settings.ssl_keyfile_password,
-            ssl_ca_certs=settings.ssl_ca_certs,
-            ssl_cert_reqs=settings.ssl_cert_reqs,
-            ssl_ciphers=settings.ssl_ciphers,
+            **{name: value for name, value in msgspec.structs.asdict(settings).items() if name.startswith("ssl_")},
         )
         try:
             self._config.load()

@@ -11,6 +11,7 @@ import msgspec
 import uvloop
 
 from textcnn_model.errors import TextCNNError
+from textcnn_service.server.core.service import InferenceService
 from textcnn_service.server.core.tasks import BackgroundTasks
 from textcnn_service.server.processes import channel
 from textcnn_service.server.processes.snapshot import Snapshot
@@ -32,7 +33,7 @@ def main() -> None:
         shared_metrics = open_shared_metrics(assignment.shared_metrics, len(settings.models))
         try:
             bundles = (Snapshot(descriptor).bundle() for descriptor in assignment.snapshots)
-            worker = Worker(settings, bundles, shared_metrics, assignment.row, assignment.supervisor)
+            worker = Worker(InferenceService(settings, bundles, shared_metrics, assignment.row, assignment.supervisor))
             uvloop.run(_Child(worker, link, assignment).serve())
         except TextCNNError as error:
             _tell(link, _failure(error))

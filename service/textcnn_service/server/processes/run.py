@@ -96,9 +96,11 @@ def _workers(settings: ServerSettings, folders: Sequence[ModelFolder]) -> Worker
     bundles = open_all(folders)
     if (size := settings.workers or default_workers(bundles, settings.device)) > 1:
         return Supervisor(settings, bundles, size)
-    from textcnn_service.server.processes.worker import Worker  # A supervisor needs no onnxruntime or FastAPI.
+    # Imported here, as a supervisor needs no onnxruntime or FastAPI.
+    from textcnn_service.server.core.service import InferenceService
+    from textcnn_service.server.processes.worker import Worker
 
-    return Worker(settings, bundles, private_metrics(len(settings.models)))
+    return Worker(InferenceService(settings, bundles, private_metrics(len(bundles))))
 
 
 class _Signals:

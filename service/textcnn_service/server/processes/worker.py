@@ -4,16 +4,13 @@ import asyncio
 import logging
 import socket
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from textcnn_model.bundle import Bundle
 from textcnn_service.server.core import heap
 from textcnn_service.server.core.service import InferenceService
 from textcnn_service.server.core.tasks import BackgroundTasks
 from textcnn_service.server.http.app import build_app, with_middleware_outermost
 from textcnn_service.server.http.server import HttpServer
-from textcnn_service.server.settings import ServerSettings
-from textcnn_service.server.telemetry.shared_metrics import SharedMetrics
 
 logger = logging.getLogger(__name__)
 
@@ -22,23 +19,15 @@ _SWITCH_SECONDS = 0.001
 
 
 class Worker:
-    def __init__(
-        self,
-        settings: ServerSettings,
-        bundles: Iterable[Bundle],
-        shared_metrics: SharedMetrics,
-        row: int = 0,
-        supervisor: int | None = None,
-    ) -> None:
-        self._service = service = InferenceService(settings, bundles, shared_metrics, row, supervisor)
-        self._http = HttpServer(with_middleware_outermost(build_app(service)), settings)
+    def __init__(self, service: InferenceService) -> None:
+        self._service, self.shared_metrics, self.reload = service, service.shared_metrics, service.reload
+        self._http = HttpServer(with_middleware_outermost(build_app(service)), service.settings)
         self._grpc = None
-        if settings.grpc_port is not None:
+        if service.settings.grpc_port is not None:
             from textcnn_service.server.grpc.server import GrpcServer  # An extra.
 
             self._grpc = GrpcServer(service)
         self._tasks = BackgroundTasks()
-        self.shared_metrics = shared_metrics
         self.on_connection_lost: Callable[[], None] = lambda: None
 
     async def start(self) -> None:
@@ -58,9 +47,6 @@ class Worker:
 
     def adopt(self, connection: socket.socket) -> None:
         self._tasks.start(self._http.serve(connection)).add_done_callback(lambda _: self.on_connection_lost())
-
-    async def reload(self, bundle: Bundle) -> None:
-        await self._service.reload(bundle)
 
     def drain(self) -> None:
         """Fail the readiness probe, and have each connection's next reply close it."""
