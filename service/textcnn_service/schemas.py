@@ -98,7 +98,7 @@ class ReplySize:
         self._label_bytes = len(msgspec.json.encode(labels)) // len(labels)
 
     def of_prediction(self, top_k: int | None, bytes_per_probability: int = JSON_FLOAT_BYTES) -> int:
-        shown = min(top_k or self.classes, self.classes)
+        shown = min(top_k, self.classes) if top_k else self.classes
         return _BYTES_PER_PREDICTION + self._label_bytes + shown * (self._label_bytes + bytes_per_probability)
 
     @staticmethod

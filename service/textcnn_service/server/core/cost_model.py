@@ -33,7 +33,7 @@ class CostModel:
         return model
 
     def cost_of(self, texts: list[str], options: Options) -> int:
-        shown = min(options.top_k or self._classes, self._classes)
+        shown = min(options.top_k, self._classes) if options.top_k else self._classes
         cost = work_of(texts) + len(texts) * (shown + (self._classes - shown) // _HIDDEN_PROBABILITIES_PER_COST)
         return _EXPLAIN_FACTOR * cost if options.explain else cost
 

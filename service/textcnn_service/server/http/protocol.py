@@ -121,8 +121,8 @@ class HttpProtocol(HttpToolsProtocol):
         if status == 200:
             self._held_head = message
         elif head and cycle.keep_alive and not (message.get("more_body") or self.flow.write_paused):
-            lines = [b"%s: %s\r\n" % header for header in (*cycle.default_headers, *head["headers"])]
-            self.transport.write(b"".join([b"HTTP/1.1 200 OK\r\n", *lines, b"\r\n", message["body"]]))
+            lines = map(b": ".join, cycle.default_headers + head["headers"])
+            self.transport.write(b"\r\n".join((b"HTTP/1.1 200 OK", *lines, b"", message["body"])))
             cycle.response_started = cycle.response_complete = True
             self.on_response_complete()
         else:

@@ -37,7 +37,7 @@ class NativeAdapter(Adapter):
 
     def reply(self, parts: list[Part], model: str, version: str) -> Reply:
         end = _end_of_reply(model, version)
-        return JSON, [parts[0][0][:-1], end] if self._single else json_list(parts, 0, b'{"predictions":', end)
+        return JSON, [parts[0][0][:-1] + end] if self._single else json_list(parts, 0, b'{"predictions":', end)
 
 
 @lru_cache
