@@ -25,7 +25,7 @@ from textcnn_service.schemas import MAX_BODY_BYTES, MAX_TEXTS
 
 _REQUESTS = 1_000_000
 _RELOADS = 50
-_RELOAD_PATIENCE_SECONDS = 60
+_RELOAD_TIMEOUT_SECONDS = 60
 
 
 def client_for(server: Server) -> httpx2.Client:
@@ -118,7 +118,7 @@ def reloads(model: Path, folder: Path) -> Iterator[str]:
         def reload_again_and_again() -> None:
             for done in range(_RELOADS):
                 (live / "config.json").touch()
-                deadline = time.monotonic() + _RELOAD_PATIENCE_SECONDS
+                deadline = time.monotonic() + _RELOAD_TIMEOUT_SECONDS
                 while metric(server, "reloads_total")["live success"] == done and time.monotonic() < deadline:
                     time.sleep(0.5)
                 if done % 10 == 0 or done == _RELOADS - 1:
