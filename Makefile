@@ -12,7 +12,7 @@ serve: .venv-serve/installed
 test: .venv/installed
 	$(PYTEST) $(ARGS)
 
-test-slow: .venv/installed
+test-slow: .venv/installed .venv-transformers/installed
 	$(PYTEST) -m 'slow or hub' $(ARGS)
 
 # Installs the package as users do, without constraints.txt, and serves from it.
@@ -83,7 +83,9 @@ BASELINE = $(shell grep -E '^(onnxruntime|tokenizers)==' constraints.txt)
 .venv-mosec/installed: PACKAGES = $(BASELINE) mosec==0.9.8 msgspec
 .venv-pytriton/installed: PACKAGES = $(BASELINE) nvidia-pytriton==0.7.0
 .venv-tritonclient/installed: PACKAGES = 'tritonclient[http,grpc]==2.76.0'
-$(PEERS) .venv-tritonclient/installed:
+# Only to check the teacher's vectors. It needs an older tokenizers than ours.
+.venv-transformers/installed: PACKAGES = $(shell grep '^torch==' constraints.txt) transformers==5.27.1
+$(PEERS) .venv-tritonclient/installed .venv-transformers/installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
 	touch $@

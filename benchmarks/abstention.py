@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from itertools import permutations
+from itertools import compress, permutations
 from pathlib import Path
 
 import click
@@ -10,13 +10,14 @@ import numpy as np
 
 from benchmarks.contenders import one_core_each, trained
 from benchmarks.datasets import Task, tasks_of
+from textcnn_model import Classifier
 from textcnn_model.data.example import Example
 from textcnn_model.evaluation.comparison import compare
 from textcnn_model.evaluation.gate import reasons_to_fail
+from textcnn_model.evaluation.held_out import held_out_answers
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.training.recipe import Recipe
-from textcnn_model.training.split import split
 
 _TARGET = 0.97
 _SEEDS = 6
@@ -29,9 +30,13 @@ def run(task: Task, seed: int, classes_left_out: int, off_topic: list[list[Examp
     labels = sorted({example.labels for example in task.train})
     left_out = set(random.Random(seed).sample(labels, classes_left_out))
     train, test = ([each for each in rows if each.labels not in left_out] for rows in (task.train, task.test))
-    classifier = trained(task._replace(train=train), Recipe(seed=seed, target_accuracy=_TARGET))
+    bundle = trained(task._replace(train=train), Recipe(seed=seed, target_accuracy=_TARGET))
     unseen = [each for each in task.test if each.labels in left_out]
-    return [Outcomes.of(classifier, rows) for rows in (split(train)[1], test, unseen, *off_topic)]
+    stored = held_out_answers(bundle, train)
+    held_out = Outcomes(
+        bundle.config, list(compress(train, stored)), list(filter(None, stored)), bundle.config.threshold
+    )
+    return [held_out, *(Outcomes.of(Classifier(bundle), rows) for rows in (test, unseen, *off_topic))]
 
 
 def rates(outcomes: list[Outcomes], by_softmax: bool) -> list[float]:

@@ -1,5 +1,6 @@
-"""Train the default recipe and two peers on every set, and print the table: `python -m benchmarks.accuracy DATA`."""
+"""Accuracy beside fastText, TF-IDF, a probe and Kim's paper: `python -m benchmarks.accuracy DATA [SET ...]`."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -9,33 +10,48 @@ from typing import NamedTuple
 
 import click
 import numpy as np
-from numpy.typing import NDArray
 
-from benchmarks import contenders
-from benchmarks.datasets import FOLDS, KIM, SETS, Task, is_cross_validated, tasks_of
+from benchmarks import contenders, messy
+from benchmarks.datasets import FOLDS, KIM, SETS, Task, tasks_of
+from textcnn_model import Classifier
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.scores import overall_scores
+from textcnn_model.training.recipe import Recipe
+
+_PEERS = {"fastText": contenders.fasttext, "TF-IDF + SVM": contenders.tfidf_svm, "Encoder probe": contenders.probe}
+_MESSY_SETS = ("banking77", "mr", "trec")
 
 
 class Result(NamedTuple):
     name: str
     ours: Outcomes
-    peers: list[NDArray[np.bool_]]  # Which rows each got right. Empty for multi-label data.
+    peers: list[float]  # Accuracies. There are none for multi-label data.
+    messy: list[float]
 
 
 def run(task: Task) -> Result:
-    ours = contenders.textcnn(task)
-    peers = [] if ours.config.multi_label else [contenders.fasttext(task), contenders.tfidf_svm(task)]
+    classifier, draw = Classifier(contenders.trained(task, Recipe(seed=task.seed)), threads=1), random.Random(0)
     truth = np.array([example.labels[0] for example in task.test])
-    return Result(task.name, ours, [np.array(predicted) == truth for predicted in peers])
+    peers = [] if classifier.config.multi_label else [float(np.mean(peer(task) == truth)) for peer in _PEERS.values()]
+    spoiled = [
+        [example._replace(text=spoil(example.text, draw)) for example in task.test]
+        for spoil in (messy.KINDS.values() if task.name in _MESSY_SETS else ())
+    ]
+    accuracies = [float(Outcomes.of(classifier, rows).correct.mean()) for rows in spoiled]
+    return Result(task.name, Outcomes.of(classifier, task.test), peers, accuracies)
 
 
-def pooled(folds: Sequence[Outcomes]) -> Outcomes:
-    return replace(
-        folds[0],
-        examples=[example for fold in folds for example in fold.examples],
-        answers=[answer for fold in folds for answer in fold.answers],
-    )
+def pooled(runs: Sequence[Outcomes]) -> Outcomes:
+    examples = [example for each in runs for example in each.examples]
+    return replace(runs[0], examples=examples, answers=[answer for each in runs for answer in each.answers])
+
+
+def _means(rows: Sequence[list[float]]) -> list[str]:
+    return [f"{100 * mean(column):.1f}" for column in zip(*rows, strict=True)]
+
+
+def _row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 @click.command()
@@ -45,30 +61,25 @@ def pooled(folds: Sequence[Outcomes]) -> Outcomes:
 def main(data: Path, sets: tuple[str, ...], folds: int) -> None:
     """DATA holds a folder for each set. With no SETS, runs them all."""
     tasks = [task for name in sets or SETS for task in tasks_of(data, name, folds)]
-    click.echo(
-        "| Set | Test rows | textcnn-serve | Kim | fastText | TF-IDF + SVM | Behind | Macro-F1 | Calibration error |"
-    )
-    click.echo("|---|--:|--:|--:|--:|--:|---|--:|--:|")
-    accuracies = {}
+    click.echo(_row("Set", "Runs", "textcnn-serve", "Kim", *_PEERS, "Macro-F1", "Calibration error"))
+    accuracies, messy_rows = {}, []
     with contenders.one_core_each() as pool:
         for name, group in groupby(pool.map(run, tasks), key=lambda result: result.name):
             results = list(group)
             scores = overall_scores(pooled([result.ours for result in results]))
-            accuracies[name] = ours = round(100 * scores.accuracy, 2)
-            peers = [100 * np.concatenate(each).mean() for each in zip(*(each.peers for each in results), strict=True)]
-            rivals = dict(zip(("Kim", "fastText", "TF-IDF"), [KIM.get(name), *(peers or [None, None])], strict=True))
-            cells = [
-                f"`{name}`" + f", {folds} of {FOLDS} folds" * is_cross_validated(data, name),
-                f"{scores.rows:,}",
-                *("" if each is None else f"{each:.1f}" for each in (ours, *rivals.values())),
-                ", ".join(rival for rival, each in rivals.items() if each is not None and round(each, 2) > ours),
-                f"{scores.macro_f1:.3f}",
-                f"{scores.calibration_error:.3f}",
-            ]
-            click.echo(f"| {' | '.join(cells)} |")
+            accuracies[name] = 100 * scores.accuracy
+            ours, peers = f"{accuracies[name]:.1f}", _means([each.peers for each in results]) or [""] * len(_PEERS)
+            rest = f"{scores.macro_f1:.3f}", f"{scores.calibration_error:.3f}"
+            click.echo(_row(f"`{name}`", len(results), ours, KIM.get(name, ""), *peers, *rest))
+            if name in _MESSY_SETS:
+                messy_rows.append(_row(f"`{name}`", ours, *_means([result.messy for result in results])))
     if KIM.keys() <= accuracies.keys():
-        our_mean = mean(accuracies[name] for name in KIM)
-        click.echo(f"| Mean of Kim's seven | | {our_mean:.2f} | {mean(KIM.values()):.2f} | | | | | |")
+        click.echo(
+            _row(
+                "Mean of Kim's seven", "", f"{mean(map(accuracies.__getitem__, KIM)):.2f}", f"{mean(KIM.values()):.2f}"
+            )
+        )
+    click.echo("\n".join(["", _row("Set", "Clean", *messy.KINDS), *messy_rows]))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Each classifier in the accuracy benchmark: trained on a task, and asked about its test rows.
-
-The peers train on every training row, including those that we hold out.
-"""
+"""Each classifier in the accuracy benchmark: trained on a task, and asked about its test rows."""
 
 import os
 import re
@@ -11,17 +8,22 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
 from benchmarks.datasets import Task
 from textcnn_export.bundling import write_bundle
-from textcnn_model import Classifier
 from textcnn_model.allowance import cpu_allowance
-from textcnn_model.bundle import Destination
+from textcnn_model.bundle import Bundle, Destination
 from textcnn_model.data.labelled import Labelled
-from textcnn_model.evaluation.outcomes import Outcomes
+from textcnn_model.training.device import torch_device
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
+from textcnn_model.training.teacher.encoder import SentenceEncoder
+from textcnn_model.training.vocabulary.sources import ENGLISH, MULTILINGUAL
 
 _TOKEN = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|\S")  # A Chinese character, a word, or a mark.
+_MAX_PROBE_ROWS = 12_000
 _FASTTEXT_LEAST_UPDATES = 250_000  # With 25 epochs of a small file, it has hardly begun to learn.
 
 
@@ -30,16 +32,13 @@ def one_core_each() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(cpu_allowance(), get_context("spawn"))
 
 
-def textcnn(task: Task) -> Outcomes:
-    return Outcomes.of(trained(task, Recipe()), task.test)
-
-
-def trained(task: Task, recipe: Recipe) -> Classifier:
+def trained(task: Task, recipe: Recipe) -> Bundle:
     """As it is served: through its exported bundle."""
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, "model")
-        write_bundle(train_model(Labelled(task.train), recipe, task.dev, "auto"), Destination(bundle))
-        return Classifier.load(bundle, threads=1)
+        data = Labelled(task.train, unlabelled=task.unlabelled)
+        write_bundle(train_model(data, recipe, task.dev, "auto"), Destination(bundle))
+        return Bundle.open(bundle)
 
 
 def fasttext(task: Task) -> list[str]:
@@ -66,6 +65,19 @@ def tfidf_svm(task: Task) -> list[str]:
     model = make_pipeline(features, LinearSVC(random_state=0))
     model.fit([example.text for example in task.train], [example.labels[0] for example in task.train])
     return list(model.predict([example.text for example in task.test]))
+
+
+def probe(task: Task) -> list[str]:
+    """A frozen MiniLM's last layer, averaged, of unit length and centred, with logistic regression."""
+    from sklearn.linear_model import LogisticRegression
+
+    train = task.train[:_MAX_PROBE_ROWS]
+    texts = [example.text for example in (*train, *task.test)]
+    model = ENGLISH if np.mean([text.isascii() for text in texts]) > 0.5 else MULTILINGUAL
+    vectors = torch.nn.functional.normalize(SentenceEncoder(model, torch_device("auto")).encode(texts)[:, -1]).numpy()
+    vectors -= vectors[: len(train)].mean(axis=0)
+    head = LogisticRegression(C=20, max_iter=1000).fit(vectors[: len(train)], [each.labels[0] for each in train])
+    return list(head.predict(vectors[len(train) :]))
 
 
 def _spaced(text: str) -> str:

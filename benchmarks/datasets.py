@@ -3,6 +3,7 @@
 import logging
 import random
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ from textcnn_model.data.read_options import ReadOptions
 FOLDS = 10
 # Kim (2014), Table 2: CNN-non-static, the variant with the best mean.
 KIM = {"mr": 81.5, "sst1": 48.0, "sst2": 87.2, "subj": 93.4, "trec": 93.6, "cr": 84.3, "mpqa": 89.5}
-_FEW_SHOT = "banking77, 10 a class"
-SETS = (*KIM, "banking77", _FEW_SHOT, "ag_news", "thucnews", "bbc_news", "movie_reviews_long", "goemotions")
+# `NAME@N` keeps the labels of N rows a class, and leaves the rest unlabelled. With `-only`, it leaves the rest out.
+FEW_LABELS = ("banking77@10", "banking77@10-only", "mr@100", "trec@25", "ag_news@25", "thucnews@25")
+SETS = (*FEW_LABELS, *KIM, "banking77", "ag_news", "thucnews", "bbc_news", "movie_reviews_long", "goemotions")
+_SMALL_TEST_SET, _SEEDS = 2000, 3
 
 
 class Task(NamedTuple):
@@ -24,39 +27,48 @@ class Task(NamedTuple):
     train: list[Example]
     dev: list[Example] | None
     test: list[Example]
-
-
-def is_cross_validated(data: Path, name: str) -> bool:
-    return (data / name / "all.jsonl.gz").exists()
+    unlabelled: Sequence[str] = ()
+    seed: int = 0
 
 
 def tasks_of(data: Path, name: str, folds: int) -> list[Task]:
+    """One for each fold or, where the test set is small, for each seed."""
     logging.getLogger("textcnn_model").setLevel(logging.ERROR)  # The sets' few empty texts are known.
-    folder = data / name.split(",")[0]
+    folder, _, few = name.partition("@")
 
     def read(split: str) -> list[Example]:
-        file = folder / f"{split}.jsonl.gz"
+        file = data / folder / f"{split}.jsonl.gz"
         return read_labelled(file, ReadOptions()).examples if file.exists() else []
 
-    if is_cross_validated(data, name):
-        rows = read("all")
+    if rows := read("all"):
         rows = [rows[index] for index in np.random.default_rng(0).permutation(len(rows))]
-        return [
-            Task(name, [row for index, row in enumerate(rows) if index % FOLDS != fold], None, rows[fold::FOLDS])
+        tasks = [
+            Task(
+                name,
+                [row for index, row in enumerate(rows) if index % FOLDS != fold],
+                None,
+                rows[fold::FOLDS],
+                seed=fold,
+            )
             for fold in range(folds)
         ]
-    train = read("train_phrases") or read("train")
-    random.Random(0).shuffle(train)  # fastText takes rows in the order given.
-    if name == _FEW_SHOT:
-        train = _first_of_each_label(train, 10)
-    return [Task(name, train, read("dev") or None, read("test"))]
+    else:
+        train, dev, test = read("train_phrases") or read("train"), read("dev") or None, read("test")
+        seeds = range(min(_SEEDS, folds) if len(test) < _SMALL_TEST_SET else 1)
+        tasks = [Task(name, train.copy(), dev, test, seed=seed) for seed in seeds]
+    for task in tasks:
+        random.Random(task.seed).shuffle(task.train)  # fastText takes rows in the order given.
+    return [_with_few_labels(task, few) for task in tasks] if few else tasks
 
 
-def _first_of_each_label(examples: list[Example], count: int) -> list[Example]:
+def _with_few_labels(task: Task, few: str) -> Task:
+    count, _, only = few.partition("-")
     seen: Counter[tuple[str, ...]] = Counter()
-    kept = []
-    for example in examples:
+    kept, rest = [], []
+    for example in task.train:
         seen[example.labels] += 1
-        if seen[example.labels] <= count:
+        if seen[example.labels] <= int(count):
             kept.append(example)
-    return kept
+        elif not only:
+            rest.append(example.text)
+    return task._replace(train=kept, dev=None, unlabelled=rest)

@@ -18,7 +18,7 @@ from textcnn_export.quantizing import check_quantizable, quantize
 from textcnn_model.bundle import (
     CONFIG_FILE,
     GRAPH_FILE,
-    ROWS_FILE,
+    RECORD_FILES,
     TOKENIZER_FILE,
     WEIGHTS_FILE,
     Bundle,
@@ -93,9 +93,7 @@ def _save_unexported(model: Model, destination: Destination) -> Path | None:
 
 
 def _files_of(model: Model, weights: bool) -> dict[str, bytes]:
-    files = {TOKENIZER_FILE: model.tokenizer_json.encode()}
-    if model.rows is not None:
-        files[ROWS_FILE] = model.rows
+    files = {TOKENIZER_FILE: model.tokenizer_json.encode(), **model.records}
     if weights:
         files[WEIGHTS_FILE] = safetensors.torch.save(model.network.state_dict())
     return files
@@ -111,5 +109,5 @@ def read_model(bundle: Bundle) -> Model:
         network.load_state_dict(weights)
     except (RuntimeError, NetworkError) as error:
         raise damaged(bundle.folder / CONFIG_FILE, "it does not describe the weights") from error
-    rows = bundle.read(ROWS_FILE) if ROWS_FILE in config.checksums else None
-    return Model(network, bundle.read(TOKENIZER_FILE).decode(), config, rows)
+    records = {name: bundle.read(name) for name in RECORD_FILES if name in config.checksums}
+    return Model(network, bundle.read(TOKENIZER_FILE).decode(), config, records)

@@ -24,7 +24,7 @@ _NEVER_THE_MAXIMUM = -1e30
 
 def with_lookups(
     network: TextCNN, tables: Sequence[Table], kind: Callable[[nn.Parameter, Table, Tensor], ConvLookup]
-) -> nn.Sequential:
+) -> nn.Module:
     """Token ids to logits, as `network` gives them. It must be simplified."""
     layers, stem = list(network.layers), stem_of(network.architecture)
     first, taken = layers[0], len(layers) - len(stem.rest)
@@ -42,7 +42,8 @@ def with_lookups(
             stacks[span] = [[lookup, *([pool, *rescaling] if one_value_a_filter else [*rescaling, pool]), *after[1:]]]
         else:
             stacks[span] = [[lookup, *lookup.rescaling(), _ChannelsFirst(), *after]]
-    return nn.Sequential(Parallel(nn.Sequential(*each) for each in stacks), *layers[taken:], network.output)
+    logits = nn.Sequential(Parallel(nn.Sequential(*each) for each in stacks), *layers[taken:], network.output)
+    return logits if network.bag is None else _Sum([logits, network.bag])
 
 
 def end_id(vocabulary_size: int) -> int:
@@ -61,6 +62,12 @@ class FloatLookup(ConvLookup):
     def add_up(self, blocks: Tensor) -> Tensor:
         """onnxruntime does it faster as a product with ones than with Add or ReduceSum."""
         return torch.ones(1, blocks.shape[1]) @ blocks
+
+
+class _Sum(nn.ModuleList):
+    def forward(self, token_ids: Tensor) -> Tensor:
+        first, second = (module(token_ids) for module in self)
+        return torch.add(first, second)
 
 
 class _Embed(nn.Module):

@@ -22,7 +22,9 @@ GRAPH_FILE = "model.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 WEIGHTS_FILE = "weights.safetensors"
 ROWS_FILE = "rows.bin"
-FILE_NAMES = frozenset({CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, ROWS_FILE})
+HELD_OUT_FILE = "held_out.json"
+RECORD_FILES = (ROWS_FILE, HELD_OUT_FILE)
+FILE_NAMES = frozenset({CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, *RECORD_FILES})
 
 
 class _OpenFile:
@@ -139,7 +141,7 @@ def damaged(file: Path, reason: str) -> BundleError:
 
 def _holds_bundle(folder: Path, names: set[str]) -> bool:
     """Other tools use our file names too, so those count only if all are there, as in a damaged bundle."""
-    complete = names | {ROWS_FILE} >= FILE_NAMES
+    complete = names.union(RECORD_FILES) >= FILE_NAMES
     return complete or (CONFIG_FILE in names and b'"checksums"' in (folder / CONFIG_FILE).read_bytes())
 
 

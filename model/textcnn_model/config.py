@@ -72,6 +72,15 @@ class Distribution(msgspec.Struct, frozen=True):
     tokens: Histogram
 
 
+class TeacherRecord(msgspec.Struct, frozen=True):
+    """The sentence encoders that labelled more texts for a model."""
+
+    encoders: tuple[str, ...]
+    unlabelled_texts: int
+    made_up_texts: int
+    accuracy_without: float | None  # Of the same recipe with no teacher, on the same held-out rows.
+
+
 class TrainingRecord(msgspec.Struct, frozen=True):
     """How a model was trained, and how it did on rows that it was not trained on."""
 
@@ -89,6 +98,9 @@ class TrainingRecord(msgspec.Struct, frozen=True):
     validation_distribution: Distribution | None
     data_file: str | None = None  # Its name, without the folders.
     target_accuracy: float | None = None
+    validation_folds: int = 0  # The runs that held rows out. With none, the model itself was measured.
+    teacher: TeacherRecord | None = None
+    why_no_teacher: str | None = None
 
 
 class ImportRecord(msgspec.Struct, frozen=True):

@@ -35,7 +35,8 @@ def _tables_before_format_4(fields: dict[str, Any]) -> TablesRecord | None:
     precision: Precision = "int8" if fields.get("quantization") else "float32"
     if fields["format_version"] == 1:  # It looked up embeddings of any width.
         architecture = msgspec.structs.replace(architecture, embedding_dim=max(architecture.embedding_dim, 16))
-    if not (tables := plan_tables(architecture, precision, max_zero_bytes=inf if early else 1024)):
+    max_zeros = inf if early else {"float32": 256, "int8": 1024}[precision]
+    if not (tables := plan_tables(architecture, precision, max_zeros)):
         return None
     record = record_of(architecture, tables, precision)
     return msgspec.structs.replace(record, copies_at_load=2) if early else record

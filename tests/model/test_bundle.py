@@ -29,7 +29,7 @@ def flip_a_byte(file):
     file.write_bytes(content)
 
 
-def test_a_bundle_holds_its_five_files_and_no_local_path(bundle):
+def test_a_bundle_holds_its_own_files_and_no_local_path(bundle):
     files = contents(bundle)
     assert set(files) == FILE_NAMES
     for path in (ROOT, sys.prefix, bundle.parent):

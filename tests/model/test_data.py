@@ -235,7 +235,7 @@ def test_labels_that_look_alike_are_reported_by_name_and_line(read, caplog):
 
 def test_rows_without_a_label_are_reported_by_line(read, caplog):
     assert read("a.csv", 'text,label\n"two\nlines",a\nnone,\nshort\n') == [("two\nlines", "a")]
-    assert "no label: lines 4, 5" in caplog.text
+    assert "no label on lines 4, 5" in caplog.text
 
 
 @pytest.mark.parametrize(

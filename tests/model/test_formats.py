@@ -139,7 +139,7 @@ def test_a_workbooks_errors_and_formulas(read, caplog):
     labels = ['<c t="str"><f>A1</f><v>x</v></c>', '<c t="e"><f>NA()</f><v>#N/A</v></c>', '<c t="str"><f>""</f><v/></c>']
     cells = [(inline("text"), label) for label in labels]
     assert read({"a.xlsx": sheet_of(cells)}) == [("text", "x")]
-    assert "no label: lines 3, 4" in caplog.text
+    assert "no label on lines 3, 4" in caplog.text
     with pytest.raises(DataError, match="line 5 has a formula with no saved value; open the workbook"):
         read({"a.xlsx": sheet_of([*cells, (inline("text"), "<c><f>A1</f><v/></c>")])})
     assert read({"a.xlsx": workbook(data=[(*row, "=1+1") for row in SHEET])}) == CLEAN

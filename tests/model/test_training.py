@@ -1,3 +1,4 @@
+import random
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -16,13 +17,13 @@ from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError, EmbeddingError, NetworkError
 from textcnn_model.training.calibration import calibrate
 from textcnn_model.training.device import torch_device
+from textcnn_model.training.folds import NEVER_HELD_OUT, assign_folds, without_copies
 from textcnn_model.training.network import TextCNN
 from textcnn_model.training.passes import pass_for
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.record import fingerprint
 from textcnn_model.training.schedule import plan_schedule
-from textcnn_model.training.split import split, without_copies
 
 
 def examples_of(rows):
@@ -72,16 +73,32 @@ def test_a_seed_repeats_a_run():
     assert not torch.equal(first["output.weight"], other["output.weight"])
 
 
-def test_copies_of_a_text_stay_on_one_side_of_the_split():
-    rows = [(form.format(number), "ab"[number % 2]) for number in range(500) for form in ("no {}", " NO  {}")]
-    training, validation = split(examples_of(rows))
-    assert 60 <= len(validation) <= 140
-    assert not {each.text.split()[1] for each in training} & {each.text.split()[1] for each in validation}
+@pytest.mark.parametrize(("texts", "folds", "share"), [(100, 5, 1), (1000, 2, 0.4), (5000, 1, 0.1)])
+def test_few_rows_are_cross_validated_and_copies_share_a_fold(texts, folds, share):
+    rows = [(form.format(number), "ab"[number % 2]) for number in range(texts) for form in ("no {}", " NO  {}")]
+    assigned = assign_folds(examples_of(rows))
+    assert assigned[::2] == assigned[1::2]
+    assert set(assigned) - {NEVER_HELD_OUT} == set(range(folds))
+    assert 1 - assigned.count(NEVER_HELD_OUT) / len(rows) == pytest.approx(share, abs=0.04)
 
 
 def test_every_label_keeps_a_training_row():
-    training, validation = split(examples_of((f"text {number}", f"label {number}") for number in range(100)))
-    assert (len(training), validation) == (100, [])
+    rows = [(f"text {number}", f"label {number}") for number in range(100)]
+    assert set(assign_folds(examples_of(rows))) == {NEVER_HELD_OUT}
+
+
+def test_every_row_is_learnt_from_and_none_flatters_the_scores():
+    draw = random.Random(0)
+    rows = [("".join(draw.choices("abcdefghijklmnopqrst", k=3)), draw.choice("ab")) for _ in range(60)]
+    model = train(examples_of(rows), embedding_dim=32, filters=64, epochs=150, tokenizer="char")
+    token_ids, _ = Encoder(compile_tokenizer(model.tokenizer_json), model.config.text_rules).encode(
+        [t for t, _ in rows]
+    )
+    logits = Batching(model.config.text_rules.padding).run(model.network.logits, token_ids)
+    margins = logits[:, 1] - logits[:, 0]
+    of_a, of_b = (margins[[label == each for _, label in rows]] for each in "ab")
+    assert (of_a[:, None] < of_b).mean() > 0.99
+    assert (model.config.training.validation.rows, model.config.training.validation.accuracy < 0.7) == (60, True)
 
 
 def test_a_dev_file_loses_the_texts_that_were_trained_on(caplog):
@@ -185,19 +202,22 @@ def test_balancing_raises_a_rare_class_by_its_rarity():
     assert rare / common == pytest.approx(9, rel=0.2)
 
 
-def test_calibration_finds_the_true_temperature_and_folds_it_into_the_head():
+def test_calibration_finds_the_true_temperature_and_folds_it_into_the_network():
     torch.manual_seed(0)
-    head, features = torch.nn.Linear(5, 3), torch.randn(20_000, 5) * 10
-    logits = head(features).detach()
+    network, ids = TextCNN(9, Architecture(4, (MaxOverTime(),), bag_of_tokens=True), 3), torch.randint(9, (5, 3))
+    network.bag.weight.detach().normal_()
+    logits = torch.randn(20_000, 3) * 5
     targets = torch.distributions.OneHotCategorical(logits=logits / 2.5).sample()
-    assert calibrate(head, logits, targets, torch.ones(3) / 3, multi_label=False) == pytest.approx(2.5, rel=0.05)
-    torch.testing.assert_close(head(features).softmax(1), (logits / 2.5).softmax(1), atol=0.02, rtol=0)
+    calibration = calibrate(logits, targets, torch.tensor([0.2, 0.3, 0.5]), multi_label=False)
+    assert calibration.scale == pytest.approx(1 / 2.5, rel=0.05)
+    expected = calibration(network(ids))
+    calibration.fold_into(network)
+    torch.testing.assert_close(network(ids), expected)
 
 
 def test_a_few_right_answers_do_not_make_a_model_certain():
-    head = torch.nn.Linear(2, 2)
-    temperature = calibrate(head, torch.eye(2) * 4, torch.eye(2), torch.ones(2) / 2, multi_label=False)
-    assert torch.sigmoid(torch.tensor(4 / temperature)) < 0.95
+    calibration = calibrate(torch.eye(2) * 4, torch.eye(2), torch.ones(2) / 2, multi_label=False)
+    assert calibration(torch.eye(2) * 4).softmax(1).max() < 0.95
 
 
 def test_the_record_describes_the_data_and_the_validation_rows():
@@ -205,7 +225,7 @@ def test_the_record_describes_the_data_and_the_validation_rows():
     record = train(examples, max_tokens=8).config.training
     traffic = record.validation_distribution
     totals = {sum(traffic.predicted_labels.values()), sum(traffic.confidence.counts), sum(traffic.tokens.counts)}
-    assert totals == {record.validation.rows} == {120 - record.rows}
+    assert totals == {record.validation.rows} == {record.rows} == {120}
     assert 0 < record.token_rates.truncated < 1
     assert abs(datetime.now(UTC) - record.date) < timedelta(hours=1)
     assert fingerprint(examples[1:]) != record.data_fingerprint == fingerprint(examples[::-1])

@@ -5,11 +5,6 @@ import pytest
 
 from tests.support import INBOX, NEXT_WEEK, ROOT, ROUTER, TICKETS, invoke
 from textcnn_model.bundle import ROWS_FILE, Bundle
-from textcnn_model.data.labelled import read_labelled
-from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.training.split import split
-
-AS_TRAINED = ReadOptions(text_columns=("subject", "body"), label_columns=("team",))
 
 
 def trained(folder, content, *options):
@@ -22,18 +17,13 @@ def gate(new, file, old, *options):
     return invoke("evaluate", new, file, "--label-column=team", "--against", old, *options)
 
 
-def test_another_seed_on_a_grown_file_passes_on_the_rows_that_neither_saw(router, tmp_path):
+def test_another_seed_on_a_grown_file_passes_on_held_out_answers(router, tmp_path):
     grown = NEXT_WEEK.read_text() + INBOX.read_text().partition("\n")[2].replace(" the ", "  THE ")
     new = trained(tmp_path / "new", grown, *ROUTER, "--seed=1")
     result = gate(new, tmp_path / "new.csv", router, "--json")
     scores = json.loads(result.stdout)
-    held_out = sum(len(split(read_labelled(file, AS_TRAINED).examples)[1]) for file in (INBOX, NEXT_WEEK))
-    assert (result.exit_code, scores["passed"], scores["rows"], scores["rows_left_out"]) == (
-        0,
-        True,
-        held_out,
-        480 - held_out,
-    )
+    assert (result.exit_code, scores["passed"], scores["rows"], scores["rows_left_out"]) == (0, True, 480, 0)
+    assert scores["accuracy"] == Bundle.open(new).config.training.validation.accuracy
     assert scores["against"]["difference"] == pytest.approx(scores["accuracy"] - scores["against"]["old"]["accuracy"])
 
 
@@ -54,10 +44,8 @@ def test_a_model_that_lost_a_label_fails_and_the_other_way_round_passes(router, 
 
 
 def test_with_no_fair_rows_or_none_with_a_known_label_there_is_no_verdict(router, tmp_path):
-    training, _ = split(read_labelled(INBOX, AS_TRAINED).examples)
-    rows = [json.dumps({"text": each.text, "team": each.labels[0]}) for each in training]
-    (tmp_path / "seen.jsonl").write_text("\n".join(rows))
-    assert "trained on every row" in gate(router, tmp_path / "seen.jsonl", router).stderr
+    measured_elsewhere = trained(tmp_path / "new", INBOX.read_text(), *ROUTER, "--dev", NEXT_WEEK)
+    assert "trained on every row" in gate(measured_elsewhere, INBOX, router).stderr
     (tmp_path / "coded.csv").write_text("text,team\na,1\nb,2\n")
     result = gate(router, tmp_path / "coded.csv", router)
     assert (result.exit_code, "none of the labels" in result.stderr) == (1, True)

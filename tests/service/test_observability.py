@@ -11,7 +11,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tests.support import TICKETS, serving, wait_until
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.training.split import split
 from textcnn_service.server.telemetry.drift import divergence
 
 
@@ -53,7 +52,7 @@ def test_promtool_accepts_the_metrics(server):
 
 
 def test_drift_rises_with_strange_traffic_and_forgets_it(bundle):
-    usual = [example.text for example in split(read_labelled(TICKETS, ReadOptions()).examples)[1]]
+    usual = [example.text for example in read_labelled(TICKETS, ReadOptions()).examples]
     strange = ["the film is a slow and very long evening of nothing much at all " * 5]
     with serving(bundle, "--workers=2", "--drift-window=2", client={"headers": {"connection": "close"}}) as server:
 

@@ -22,12 +22,14 @@ class Parameters(NamedTuple):
     embedding: int
     layers: int
     output: int
+    bag: int
 
 
 def count_parameters(architecture: Architecture, vocabulary_size: int, classes: int) -> Parameters:
     steps = trace(architecture, architecture.length or shortest_input(architecture))
     embedding = 0 if architecture.one_hot else vocabulary_size * architecture.embedding_dim
-    return Parameters(embedding, sum(step.parameters for step in steps), classes * (steps[-1].output.channels + 1))
+    output, bag = classes * (steps[-1].output.channels + 1), architecture.bag_of_tokens * vocabulary_size * classes
+    return Parameters(embedding, sum(step.parameters for step in steps), output, bag)
 
 
 def memory_for(graph_bytes: int, vocabulary_size: int, embedding_dim: int, tables: TablesRecord | None) -> Memory:

@@ -107,6 +107,7 @@ class Architecture(msgspec.Struct, frozen=True):
     length: Positive | None = None  # If set, every text is cut or padded to this many tokens.
     one_hot: bool = False
     multi_label: bool = False  # A sigmoid for each label, in place of a softmax over them.
+    bag_of_tokens: bool = False  # Each token also adds its own logits, divided by the root of the text's length.
 
 
 def kim_layers(kernels: Sequence[int], filters: int) -> tuple[Layer, ...]:

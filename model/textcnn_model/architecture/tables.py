@@ -13,7 +13,7 @@ Precision = Literal["float32", "int8"]
 _BYTES = {"float32": 4, "int8": 1}
 MAX_TABLE_BYTES = 512 * 2**20
 # Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
-_MAX_ZERO_BYTES_A_TOKEN = 1024
+_MAX_ZEROS_A_TOKEN = 128
 # Fetching a sum costs about as much as working it out from this many channels, in groups or not.
 _MIN_CHANNELS = 16
 
@@ -44,7 +44,7 @@ class TablesRecord(msgspec.Struct, frozen=True):
 
 
 def plan_tables(
-    architecture: Architecture, precision: Precision = "float32", max_zero_bytes: float = _MAX_ZERO_BYTES_A_TOKEN
+    architecture: Architecture, precision: Precision = "float32", max_zeros: float = _MAX_ZEROS_A_TOKEN
 ) -> list[Table]:
     """Unpadded kernels share a table only in float32, as they need an end row that is too negative for a byte."""
     tables: list[Table] = []
@@ -58,7 +58,7 @@ def plan_tables(
         if may_share and tables and (tables[0].first_branch, tables[0].edges) == (index + 1, table.edges):
             shared = table._replace(convs=(conv, *tables[0].convs))
             zeros = sum((shared.kernel_size - each.kernel_size) * each.filters for each in shared.convs)
-            if zeros * _BYTES[precision] <= max_zero_bytes:
+            if zeros <= max_zeros:
                 tables[0] = shared
                 continue
         tables.insert(0, table)

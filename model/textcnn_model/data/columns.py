@@ -7,6 +7,8 @@ from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import DataError, listing
 from textcnn_model.fields import name_key
 
+PROBABILITY_PREFIX = "probability_"
+
 
 @dataclass(frozen=True)
 class Role:
@@ -57,6 +59,11 @@ def label_matches(columns: Sequence[str], options: ReadOptions) -> list[int]:
 
 
 def find_label_columns(columns: Sequence[str], options: ReadOptions) -> list[int]:
+    """In a file from `score --probabilities` that has no labels of its own, they are the probabilities."""
+    scored = [index for index, name in enumerate(columns) if name.startswith(PROBABILITY_PREFIX)]
+    by_default = not (options.label_columns or label_matches(columns, options))
+    if len(scored) > 1 and (by_default or options.label_columns == (f"{PROBABILITY_PREFIX}*",)):
+        return scored
     return list(dict.fromkeys(LABEL.find(columns, wanted) for wanted in options.label_columns or [None]))
 
 

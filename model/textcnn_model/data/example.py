@@ -10,6 +10,7 @@ class Example(NamedTuple):
     text: str
     labels: tuple[str, ...]
     place: Place
+    probabilities: dict[str, float] | None = None  # If the row gives them. `labels` are then the likeliest.
 
 
 def where(examples: Iterable[Example]) -> str:

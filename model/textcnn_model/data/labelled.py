@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from textcnn_model.data.cells import as_string, text_of
-from textcnn_model.data.columns import find_label_columns, find_text_columns
+from textcnn_model.data.columns import PROBABILITY_PREFIX, find_label_columns, find_text_columns
 from textcnn_model.data.example import Example
 from textcnn_model.data.formats import Part, find_parts, naming_the_file, open_table
 from textcnn_model.data.labels import Cell, as_cell, for_each_row, read_labels, with_class_names
@@ -24,6 +24,7 @@ class Labelled(NamedTuple):
     examples: list[Example]
     fields: tuple[str, ...] = ()  # The names of the text columns, if the user chose them.
     file_name: str | None = None
+    unlabelled: Sequence[str] = ()
 
 
 class _Columns(NamedTuple):
@@ -37,7 +38,7 @@ class _Columns(NamedTuple):
 def read_labelled(
     path: Path, options: ReadOptions, multi_label: bool = False, model_labels: Collection[str] = ()
 ) -> Labelled:
-    """Every row that has a label. The others are reported, as is anything else that looks like a slip.
+    """Every row that has a label, and the texts of the others. Anything that looks like a slip is reported.
 
     An empty list of labels is an answer too, if some row has several or the file is for a `multi_label` model.
     Where a label has several spellings, such as `1` and `1.0`, the one in `model_labels` is used.
@@ -54,16 +55,21 @@ def read_labelled(
         texts += other.texts
         cells += other.labels
     with naming_the_file(path):
-        row_labels = read_labels(cells, places, options.label_separator, multi_label, model_labels)
+        row_labels, probabilities = read_labels(cells, places, options.label_separator, multi_label, model_labels)
         rows = list(zip(texts, row_labels, places, strict=True))
-        examples = [Example(text, labels, place) for text, labels, place in rows if labels is not None]
+        examples = [
+            Example(text, labels, place, soft)
+            for (text, labels, place), soft in zip(rows, probabilities, strict=True)
+            if labels is not None
+        ]
         if not any(example.labels for example in examples):
             raise DataError(f"no row has a label in column {listing(label_names)}")
         if not any(example.text.strip() for example in examples):
             raise DataError(f"no row has a text in column {listing(text_names)}")
-    unlabelled = [place for text, labels, place in rows if labels is None and text.strip()]
-    log_warnings(path, examples, unlabelled, model_labels)
-    return Labelled(examples, _fields(text_names) if options.text_columns else (), path.absolute().name)
+    unlabelled = {place: text for text, labels, place in rows if labels is None and text.strip()}
+    log_warnings(path, examples, list(unlabelled), model_labels)
+    fields = _fields(text_names) if options.text_columns else ()
+    return Labelled(examples, fields, path.absolute().name, list(unlabelled.values()))
 
 
 def read_texts(path: Path, options: ReadOptions) -> list[str]:
@@ -92,7 +98,8 @@ def _read_part(part: Part, options: ReadOptions, model_labels: Collection[str], 
         def label_cell(row: Sequence[object]) -> Cell:
             if len(labels) > 1:
                 return {
-                    name: as_string(cell).strip() for name, cell in zip(label_names, row[len(texts) :], strict=True)
+                    name.removeprefix(PROBABILITY_PREFIX): as_string(cell).strip()
+                    for name, cell in zip(label_names, row[len(texts) :], strict=True)
                 }
             cell = as_cell(row[-1])
             if table.label_separator and isinstance(cell, str) and table.label_separator in cell:

@@ -69,18 +69,24 @@ def with_class_names(cells: list[Cell], names: list[str], model_labels: Collecti
 
 def read_labels(
     cells: list[Cell], places: Sequence[Place], separator: str | None, multi_label: bool, model_labels: Collection[str]
-) -> list[tuple[str, ...] | None]:
-    """None for a row that was not labelled. An empty tuple, in multi-label data only, means that no label applies."""
+) -> tuple[list[tuple[str, ...] | None], list[dict[str, float] | None]]:
+    """Each row's labels, and their probabilities if it gives any between 0 and 1.
+
+    A row that was not labelled has None. An empty tuple, in multi-label data only, means that no label applies.
+    """
     cells = _vectors_as_objects(_parsed(cells, places, separator, set(model_labels)), places)
-    lists = _applying(cells, places)
-    spelling = spellings({label for labels in lists for label in labels or () if label}, model_labels)
+    weights = for_each_row(_weights, cells, places)
+    lists = _applying(cells, weights)
+    soft = [each if any(0 < weight < 1 for weight in each.values()) else None for each in weights]
+    spelling = spellings({label for labels in (*lists, *soft) for label in labels or () if label}, model_labels)
     rows = [None if each is None else tuple(dict.fromkeys(spelling[one] for one in each if one)) for each in lists]
     # Tools write an empty list for a row that nobody has looked at, but many rows of zeros are answers.
     zeros = sum(row == () and isinstance(cell, dict) and bool(cell) for cell, row in zip(cells, rows, strict=True))
     multi_label |= any(row and len(row) > 1 for row in rows) or (
         not model_labels and zeros > MIN_ZERO_SHARE * len(rows)
     )
-    return rows if multi_label else [row or None for row in rows]
+    probabilities = [each and {spelling[label]: weight for label, weight in each.items() if label} for each in soft]
+    return rows if multi_label else [row or None for row in rows], probabilities
 
 
 def _parsed(cells: list[Cell], places: Sequence[Place], separator: str | None, known: set[str]) -> list[Cell]:
@@ -128,14 +134,13 @@ def _vectors_as_objects(cells: list[Cell], places: Sequence[Place]) -> list[Cell
     return for_each_row(as_object, cells, places)
 
 
-def _applying(cells: list[Cell], places: Sequence[Place]) -> list[list[str] | None]:
+def _applying(cells: list[Cell], rows: list[dict[str, float]]) -> list[list[str] | None]:
     """A label applies from 0.5 up. But if every row's numbers add up to 1, only its likeliest label does."""
-    rows = for_each_row(_weights, cells, places)
     weighted = [weights.values() for weights in rows if weights]
     exclusive = all(math.isclose(sum(weights), 1, abs_tol=0.02) for weights in weighted)
     if any(0 < weight < 1 for weights in weighted for weight in weights):
         chosen = "its likeliest label" if exclusive else "the labels that have 0.5 or more"
-        logger.warning("The labels have probabilities, and each row is given %s", chosen)
+        logger.info("The labels have probabilities. Training learns those, and scores compare a row with %s", chosen)
 
     def applying(cell: Cell, weights: dict[str, float]) -> list[str] | None:
         if not isinstance(cell, dict):

@@ -21,7 +21,7 @@ def log_warnings(
 ) -> None:
     labels = [label for label, _ in Counter(label for each in examples for label in each.labels).most_common()]
     notes = [
-        *([f"left out for having no label: {describe(unlabelled)}"] if unlabelled else []),
+        *([f"there is no label on {describe(unlabelled)}"] if unlabelled else []),
         *_empty_texts(examples),
         *_lookalike_labels(examples, labels),
         *_joined_labels(examples, labels, set(model_labels)),

@@ -1,5 +1,4 @@
 """Excel workbooks."""
-# mypy: disable-error-code="import-untyped"
 
 import logging
 import re

@@ -43,7 +43,7 @@ class Comparison(msgspec.Struct, frozen=True):
 
 def compare(new: Outcomes, old: Outcomes) -> Comparison:
     """The two have the same rows, in the same order."""
-    text_of_row = np.unique(text_hashes(new.examples), return_inverse=True)[1]
+    text_of_row = np.unique(text_hashes(example.text for example in new.examples), return_inverse=True)[1]
     interval = _paired_interval(new.correct.astype(int) - old.correct, text_of_row)
     return Comparison(
         old=overall_scores(old),

@@ -12,6 +12,7 @@ import msgspec
 
 from textcnn_model.bundle import ROWS_FILE, Bundle
 from textcnn_model.classifier import Classifier
+from textcnn_model.config import Device
 from textcnn_model.data.example import Example
 from textcnn_model.data.hashing import on_record
 from textcnn_model.data.labelled import read_labelled
@@ -19,6 +20,7 @@ from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.spelling import spellings
 from textcnn_model.data.table import Place
 from textcnn_model.errors import DataError, listing
+from textcnn_model.evaluation.held_out import held_out_answers
 from textcnn_model.evaluation.outcomes import Outcomes, check_labels
 
 logger = logging.getLogger(__name__)
@@ -34,12 +36,18 @@ class FairRows(NamedTuple):
     left_out: int
     new_spelling: dict[str, str]  # Of each of the old model's labels, such as `1` for `1.0`.
 
-    def old_outcomes(self, old: Classifier, threshold: float | None) -> Outcomes:
-        """With the labels spelled as the new model spells them, so that the two can be compared."""
-        outcomes, respell = Outcomes.of(old, self.for_old, threshold), self.new_spelling.__getitem__
+    def outcomes(self, new: Bundle, old: Bundle, device: Device, threshold: float | None) -> tuple[Outcomes, Outcomes]:
+        """The old model's labels are spelled as the new model spells them, so that the two can be compared."""
+        outcomes, respell = _fair_outcomes(old, self.for_old, device, threshold), self.new_spelling.__getitem__
         answers = [replace(each, labels=tuple(map(respell, each.labels))) for each in outcomes.answers]
         config = msgspec.structs.replace(old.config, labels=tuple(dict.fromkeys(map(respell, old.config.labels))))
-        return replace(outcomes, config=config, answers=answers)
+        return _fair_outcomes(new, self.for_new, device, threshold), replace(outcomes, config=config, answers=answers)
+
+
+def _fair_outcomes(bundle: Bundle, examples: list[Example], device: Device, threshold: float | None) -> Outcomes:
+    """For a row that the model was trained on, the answer is that of the run that left it out."""
+    outcomes, stored = Outcomes.of(Classifier(bundle, device), examples, threshold), held_out_answers(bundle, examples)
+    return replace(outcomes, answers=[fair or own for fair, own in zip(stored, outcomes.answers, strict=True)])
 
 
 def rows_for(bundle: Bundle, file: Path, options: ReadOptions, threshold: float | None) -> list[Example]:
@@ -54,7 +62,10 @@ def trained_on(bundle: Bundle, examples: Sequence[Example]) -> set[Place] | None
     """None if the bundle has no record of its rows."""
     if ROWS_FILE not in bundle.config.checksums:
         return None
-    return {example.place for example in compress(examples, on_record(examples, bundle.read(ROWS_FILE)))}
+    return {
+        example.place
+        for example in compress(examples, on_record((each.text for each in examples), bundle.read(ROWS_FILE)))
+    }
 
 
 def fair_rows(new: Bundle, old: Bundle, file: Path, options: ReadOptions) -> FairRows:
@@ -66,7 +77,8 @@ def fair_rows(new: Bundle, old: Bundle, file: Path, options: ReadOptions) -> Fai
     for bundle, examples in ((new, for_new), (old, for_old)):
         if (trained := trained_on(bundle, examples)) is None:
             logger.warning("%s has no record of its training rows; any that are in %s flatter it", bundle.name, file)
-        fair -= trained or set()
+        held_out = {example.place for example in compress(examples, held_out_answers(bundle, examples))}
+        fair -= (trained or set()) - held_out
     if not fair:
         raise DataError(f"one model or the other was trained on every row of {file}; compare them on other rows")
     for_new, for_old = ([each for each in examples if each.place in fair] for examples in (for_new, for_old))

@@ -46,6 +46,7 @@ class Terms:
         assert bundle.config.architecture is not None
         weights = migrate_weights(safetensors.numpy.load(bundle.read(WEIGHTS_FILE)), bundle.config.format_version)
         self._embedding, self._head = weights["embedding.weight"], weights["output.weight"]
+        self._bag = weights.get("bag.weight")
         self.bias: list[float] = weights["output.bias"].tolist()
         convs = [name.removesuffix("weight") for name, values in weights.items() if values.ndim == 3]
         convs.sort(key=lambda name: [int(part) for part in name.split(".") if part.isdigit()])
@@ -72,6 +73,10 @@ class Terms:
             by_window = np.bincount(winners, weights=head * features)
             [won] = by_window.nonzero()
             terms += map(Term, windows[won].tolist(), by_window[won].tolist())
+        if self._bag is not None:
+            [positions] = padded_ids.nonzero()
+            weights = self._bag[padded_ids[positions], column] / max(len(positions), 1) ** 0.5
+            terms += map(Term, positions[:, None].tolist(), weights.tolist())
         return terms
 
 

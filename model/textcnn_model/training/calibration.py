@@ -1,18 +1,37 @@
 """Make probabilities mean what they say, on rows that the network was not trained on."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
+from textcnn_model.training.linear import minimise
 from textcnn_model.training.loss import negative_log_likelihood
+from textcnn_model.training.network import TextCNN
 
 _MIN_POSITIVES = 10
 _MIN_THRESHOLD = 0.05
 
 
-def calibrate(head: nn.Linear, logits: Tensor, targets: Tensor, shares: Tensor, multi_label: bool) -> float:
-    """Fold a temperature into `head`, and return it.
+class Calibration(NamedTuple):
+    scale: float  # One over the temperature.
+    shift: Tensor  # For each label.
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        return logits * self.scale + self.shift
+
+    @torch.no_grad()
+    def fold_into(self, network: TextCNN) -> None:
+        network.output.weight.mul_(self.scale)
+        network.output.bias.copy_(self(network.output.bias))
+        if network.bag is not None:
+            network.bag.weight.mul_(self.scale)
+
+
+def calibrate(logits: Tensor, targets: Tensor, shares: Tensor, multi_label: bool) -> Calibration:
+    """Fit a temperature.
 
     A second number shifts each class by a multiple of the log of its share of the training rows, since a network
     misjudges how rare its rare classes are. For several labels a row, a third shifts them all.
@@ -22,26 +41,18 @@ def calibrate(head: nn.Linear, logits: Tensor, targets: Tensor, shares: Tensor, 
     targets = (1 - doubt) * targets + doubt / (2 if multi_label else targets.shape[1])
     rarity = shares.log() - shares.log().mean()
     numbers = torch.zeros(3, requires_grad=True)
-    optimizer = torch.optim.LBFGS([numbers], max_iter=100, line_search_fn="strong_wolfe")
 
-    def scale_and_shift() -> tuple[Tensor, Tensor]:
-        return numbers[0].exp(), numbers[1] * rarity + numbers[2] * multi_label
+    def shift() -> Tensor:
+        return numbers[1] * rarity + numbers[2] * multi_label
 
     def objective() -> Tensor:
-        optimizer.zero_grad()
-        scale, shift = scale_and_shift()
         # The penalty, worth about one row, holds back a fit to very few of them.
         penalty = numbers.square().sum() / len(logits)
-        loss = negative_log_likelihood(logits * scale + shift, targets, multi_label) + penalty
-        torch.autograd.backward(loss)
-        return loss
+        return negative_log_likelihood(logits * numbers[0].exp() + shift(), targets, multi_label) + penalty
 
-    optimizer.step(objective)  # type: ignore[no-untyped-call]
-    with torch.no_grad():
-        scale, shift = scale_and_shift()
-        head.weight.mul_(scale)
-        head.bias.mul_(scale).add_(shift)
-    return 1 / float(scale.item())
+    if len(logits):
+        minimise(objective, [numbers], steps=100)
+    return Calibration(numbers[0].exp().item(), shift().detach())
 
 
 def label_thresholds(probabilities: NDArray[np.float32], actual: NDArray[np.bool_]) -> tuple[float, ...]:

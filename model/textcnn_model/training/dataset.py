@@ -2,49 +2,68 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_model.data.example import Example, is_multi_label, where
+from textcnn_model.data.hashing import text_hashes
+from textcnn_model.data.labelled import Labelled
 from textcnn_model.errors import DataError, listing
 from textcnn_model.evaluation.outcomes import check_labels
 from textcnn_model.evaluation.threshold import check_enough_rows
+from textcnn_model.training.folds import NEVER_HELD_OUT, assign_folds, without_copies
 from textcnn_model.training.recipe import Recipe
-from textcnn_model.training.split import split, without_copies
 
 logger = logging.getLogger(__name__)
 
 _MAX_LABELS_OF_ONE_ROW = 100
 _MAX_LABELS_SHOWN = 20
 _FEW_ROWS, _FEW_SHARE = 3, 0.02
+_MAX_UNLABELLED, _MAX_CHARACTERS, _CHARACTERS_READ = 20_000, 2_000_000, 600
+
+
+class Lesson(NamedTuple):
+    """What one run learns from."""
+
+    texts: Sequence[str]
+    targets: Callable[[list[int]], NDArray[np.float32]]  # [rows, labels] for some rows, as all may not fit in memory.
+    shares: NDArray[np.float32]  # The mean target.
+    multi_label: bool
+    taught: bool = False
 
 
 class Dataset(NamedTuple):
     columns: dict[str, int]  # Each label's place among the network's outputs.
     multi_label: bool
-    training: Sequence[Example]
-    validation: Sequence[Example]
+    examples: Sequence[Example]
+    folds: list[int]  # Of each example.
+    held_out: dict[int | None, list[Example]]  # By fold. The rows of --dev are under None, as no run trains on them.
+    unlabelled: list[str]
 
     def targets(self, examples: Sequence[Example]) -> NDArray[np.float32]:
-        """[rows, labels], 1 where a row has that label. Ask for few rows at a time, as there may be many labels."""
+        """[rows, labels]: 1 where a row has that label, or its probability."""
         matrix = np.zeros((len(examples), len(self.columns)), np.float32)
         for row, example in enumerate(examples):
-            for label in example.labels:
+            for label, probability in _target_of(example).items():
                 if label in self.columns:
-                    matrix[row, self.columns[label]] = 1
+                    matrix[row, self.columns[label]] = probability
         return matrix
 
-    def shares(self) -> NDArray[np.float32]:
-        """The share of the training rows that have each label."""
-        counts = _label_counts(self.training)
-        return np.array([counts[label] / len(self.training) for label in self.columns], np.float32)
+    def lesson(self, examples: Sequence[Example]) -> Lesson:
+        counts: dict[str, float] = dict.fromkeys(self.columns, 0)
+        for example in examples:
+            for label, probability in _target_of(example).items():
+                counts[label] += probability
+        shares = np.array([max(counts[label], 0.5) / len(examples) for label in self.columns], np.float32)
+        texts = [example.text for example in examples]
+        return Lesson(texts, lambda rows: self.targets([examples[row] for row in rows]), shares, self.multi_label)
 
 
-def make_dataset(examples: Sequence[Example], dev: Sequence[Example] | None, recipe: Recipe) -> Dataset:
-    """It validates on `dev`, or else on a part of `examples`."""
+def make_dataset(data: Labelled, dev: Sequence[Example] | None, recipe: Recipe) -> Dataset:
+    examples = data.examples
     counts, multi_label = _label_counts(examples), is_multi_label(examples)
     logger.info("%s", _describe(counts, len(examples)))
     _check_counts(counts, examples)
@@ -53,12 +72,35 @@ def make_dataset(examples: Sequence[Example], dev: Sequence[Example] | None, rec
     several = [example for example in examples if len(example.labels) > 1]
     if 0 < len(several) <= max(_FEW_ROWS, _FEW_SHARE * len(examples)):
         logger.warning("The model will be multi-label only because of the several labels on %s", where(several))
-    labels = sorted(counts)
-    training, validation = split(examples) if dev is None else (examples, without_copies(dev, examples))
-    check_labels(validation, labels, multi_label)
+    labels = sorted({*counts, *(label for example in examples for label in example.probabilities or ())})
+    held_out: dict[int | None, list[Example]] = {}
+    if dev is None:
+        folds = assign_folds(examples)
+        for fold in sorted(set(folds) - {NEVER_HELD_OUT}):
+            held_out[fold] = [example for example, own in zip(examples, folds, strict=True) if own == fold]
+    else:
+        folds, held_out[None] = [NEVER_HELD_OUT] * len(examples), without_copies(dev, examples)
+        check_labels(held_out[None], labels, multi_label)
     if recipe.target_accuracy:
-        check_enough_rows(len(validation))
-    return Dataset({label: column for column, label in enumerate(labels)}, multi_label, training, validation)
+        check_enough_rows(sum(map(len, held_out.values())))
+    columns = {label: column for column, label in enumerate(labels)}
+    unlabelled = _sample(data.unlabelled, [example.text for example in (*examples, *(dev or ()))])
+    return Dataset(columns, multi_label, examples, folds, held_out, unlabelled)
+
+
+def _sample(unlabelled: Sequence[str], labelled: Sequence[str]) -> list[str]:
+    """Different texts from all over the file, in the order of their hashes. A copy of a labelled one is left out."""
+    hashes, rows = np.unique(text_hashes(unlabelled), return_index=True)
+    texts = [unlabelled[row] for row in rows[~np.isin(hashes, text_hashes(labelled))][: _MAX_UNLABELLED + 1]]
+    # The teacher reads only the start of a long text.
+    costs = np.cumsum([min(len(text), _CHARACTERS_READ) for text in texts])
+    if (count := min(int((costs <= _MAX_CHARACTERS).sum()), _MAX_UNLABELLED)) < len(texts):
+        logger.info("Using a random sample of %s of the %s unlabelled texts", f"{count:,}", f"{len(unlabelled):,}")
+    return texts[:count]
+
+
+def _target_of(example: Example) -> dict[str, float]:
+    return example.probabilities or dict.fromkeys(example.labels, 1)
 
 
 def _label_counts(examples: Sequence[Example]) -> Counter[str]:

@@ -1,6 +1,8 @@
 """The training loop."""
 
-from collections.abc import Sequence
+import logging
+import sys
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -17,6 +19,8 @@ from textcnn_model.training.passes import pass_for
 from textcnn_model.training.schedule import Schedule
 from textcnn_model.training.vocabulary.tokenizer import PAD_ID
 
+logger = logging.getLogger(__name__)
+
 _LEARNING_RATE = 2e-3
 _WEIGHT_DECAY = 0.05
 _INITIAL_SCALE = 0.2
@@ -25,10 +29,11 @@ _INITIAL_SCALE = 0.2
 def fit(
     network: TextCNN,
     padding: Padding,
-    token_ids: Sequence[TokenIds],
+    token_ids_of: Callable[[list[int]], list[TokenIds]],
     loss: Loss,
     schedule: Schedule,
     frozen_columns: int,
+    title: str,
 ) -> None:
     """Train in place, on the device that the network and the loss are on."""
     table = network.embedding.weight.detach()
@@ -37,25 +42,31 @@ def fit(
     parameters = [*network.layers.parameters(), *network.output.parameters()]
     optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
     row_optimizer = _RowOptimizer(table[:, frozen_columns:])
-    lengths = batching.lengths(token_ids)
     epsilon = schedule.adversarial_epsilon * float(table.std()) * table.shape[1] ** 0.5
 
-    def learn(vectors: Tensor, inverse: Tensor, rows: list[int]) -> None:
-        torch.autograd.backward(loss(forward(vectors, inverse, [lengths[row] for row in rows]), rows))
+    def learn(vectors: Tensor, inverse: Tensor, rows: list[int], lengths: list[int]) -> None:
+        torch.autograd.backward(loss(forward(vectors, inverse, lengths), rows))
 
+    if not sys.stderr.isatty():  # A log has no progress bar.
+        logger.info("%s", title)
     network.train()
-    batches = tqdm(schedule.batches(), "Training", schedule.steps, unit="batch", leave=False, disable=None)
-    for step, batch in enumerate(batches):
-        tokens, inverse = _noisy_batch(batching.pad([token_ids[index] for index in batch]), schedule, table.device)
+    batches = tqdm(schedule.batches(), title, schedule.steps, unit="batch", leave=False, disable=None)
+    for step, unsorted in enumerate(batches):
+        # Noise changes the lengths, and texts of one length can share a call.
+        by_length = sorted(zip(unsorted, token_ids_of(unsorted), strict=True), key=lambda pair: len(pair[1]))
+        batch, token_ids = [row for row, _ in by_length], [ids for _, ids in by_length]
+        lengths = batching.lengths(token_ids)
+        tokens, inverse = _noisy_batch(batching.pad(token_ids), schedule, table.device)
         vectors = table[tokens].requires_grad_()
         kept = (torch.rand_like(vectors) >= schedule.embedding_dropout) / (1 - schedule.embedding_dropout)
         kept[0] = 0  # The pad's row never moves.
-        learn(vectors * kept, inverse, batch)
+        learn(vectors * kept, inverse, batch, lengths)
         assert vectors.grad is not None
         # Adversarial training (Miyato et al., 2017): learn the batch again, with its vectors moved up the gradient.
         # Texts share the step on a token, so a batch with few distinct tokens gets a shorter one.
-        length = epsilon * min(len(batch), len(tokens) / 3) ** 0.5
-        learn((vectors + vectors.grad * (length / (vectors.grad.norm() + 1e-12))) * kept, inverse, batch)
+        if epsilon:
+            length = epsilon * min(len(batch), len(tokens) / 3) ** 0.5
+            learn((vectors + vectors.grad * (length / (vectors.grad.norm() + 1e-12))) * kept, inverse, batch, lengths)
 
         lr_factor = schedule.lr_factor(step)
         optimizer.param_groups[0]["lr"] = lr_factor * _LEARNING_RATE

@@ -1,5 +1,6 @@
 """Everything that a bundle is made from."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from textcnn_model.config import Config
@@ -10,4 +11,4 @@ class Model(NamedTuple):
     network: TextCNN
     tokenizer_json: str
     config: Config
-    rows: bytes | None = None  # The record of the texts that it was trained on.
+    records: Mapping[str, bytes] = {}  # The files about the rows that it was trained on.

@@ -21,6 +21,7 @@ class TextCNN(nn.Module):
         self.embedding = nn.Embedding(vocabulary_size, architecture.embedding_dim)
         self.layers = _stack(steps, within=())
         self.output = nn.Linear(steps[-1].output.channels, classes)
+        self.bag = BagOfTokens(vocabulary_size, classes) if architecture.bag_of_tokens else None
         self.output_activation = (
             nn.Sigmoid() if architecture.multi_label else nn.Softmax(dim=1)
         )  # Logits to probabilities.
@@ -29,7 +30,7 @@ class TextCNN(nn.Module):
         """Map token ids [batch, time] to logits [batch, classes]."""
         embedded = self.embedding(token_ids).transpose(1, 2)  # [batch, embed, time]
         logits: Tensor = self.output(self.layers(embedded))
-        return logits
+        return logits if self.bag is None else logits + self.bag(token_ids)
 
     @torch.inference_mode()
     def logits(self, token_ids: TokenIds) -> NDArray[np.float32]:
@@ -39,6 +40,19 @@ class TextCNN(nn.Module):
     def probabilities(self, token_ids: TokenIds) -> NDArray[np.float32]:
         probabilities: NDArray[np.float32] = self.output_activation(torch.from_numpy(self.logits(token_ids))).numpy()
         return probabilities
+
+
+class BagOfTokens(nn.Module):
+    """Logits for each token, summed over a text. The pad is token 0, and counts for nothing."""
+
+    def __init__(self, vocabulary_size: int, classes: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(vocabulary_size, classes))
+
+    def forward(self, token_ids: Tensor) -> Tensor:
+        real = token_ids.clamp(max=1).float()  # [batch, time]
+        total = (real.unsqueeze(1) @ functional.embedding(token_ids, self.weight)).squeeze(1)
+        return total / real.sum(dim=1, keepdim=True).clamp(min=1).sqrt()
 
 
 class Parallel(nn.ModuleList):

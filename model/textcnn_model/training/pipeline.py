@@ -1,4 +1,4 @@
-"""From labelled texts to a trained, calibrated and measured model."""
+"""From labelled and unlabelled texts to a trained, calibrated and measured model."""
 
 import logging
 from collections.abc import Sequence
@@ -9,63 +9,47 @@ import msgspec
 import torch
 
 from textcnn_model.allowance import cpu_allowance
-from textcnn_model.architecture.padding import padding_for_training
-from textcnn_model.config import Config, Device, TextRules, TrainingRecord
+from textcnn_model.bundle import HELD_OUT_FILE, ROWS_FILE
+from textcnn_model.config import Device, TrainingRecord
 from textcnn_model.data.example import Example
 from textcnn_model.data.hashing import record_of
 from textcnn_model.data.labelled import Labelled
-from textcnn_model.encoder import Encoder, compile_tokenizer
+from textcnn_model.evaluation.held_out import encode_held_out
 from textcnn_model.evaluation.scores import overall_scores
 from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.training.dataset import make_dataset
-from textcnn_model.training.device import check_fits, torch_device
-from textcnn_model.training.fit import fit
-from textcnn_model.training.loss import Loss
+from textcnn_model.training.device import torch_device
 from textcnn_model.training.model import Model
-from textcnn_model.training.network import TextCNN
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.record import distribution, fingerprint, token_rates
-from textcnn_model.training.schedule import plan_schedule
-from textcnn_model.training.validation import Validator
+from textcnn_model.training.runs import Runs
+from textcnn_model.training.trainer import Trainer
 from textcnn_model.training.vocabulary.build import build_vocabulary
+from textcnn_model.training.vocabulary.markup import markup_to_ignore
 
 logger = logging.getLogger(__name__)
 
 
 def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = None, device: Device = "cpu") -> Model:
-    """Validates on `dev`, or else on a part of `data`."""
-    dataset = make_dataset(data.examples, dev, recipe)
-    texts, classes = [example.text for example in dataset.training], len(dataset.columns)
-    on = torch_device(device)
+    """It learns from every row of `data`. It is measured on `dev`, or else by runs that each leave some rows out."""
+    dataset = make_dataset(data, dev, recipe)
+    texts, on = [example.text for example in dataset.examples], torch_device(device)
     torch.set_num_threads(min(cpu_allowance(), torch.get_num_threads()))
     torch.manual_seed(recipe.seed)
+    ignored = () if recipe.tokenizer == "char" else markup_to_ignore(dataset.examples)
+    vocabulary = build_vocabulary([*texts, *dataset.unlabelled], recipe, ignored)
+    trainer = Trainer(dataset, vocabulary, recipe, on)
+    logger.info("Training on %s, from %s embeddings", on, vocabulary.source)
 
-    vocabulary = build_vocabulary(texts, recipe)
-    architecture = recipe.design.architecture(vocabulary.table.shape[1], dataset.multi_label)
-    rules = TextRules(architecture.length or recipe.max_tokens, padding_for_training(architecture))
-    encoder = Encoder(compile_tokenizer(vocabulary.tokenizer_json), rules)
-    token_ids, truncated = encoder.encode(texts)
-
-    schedule = plan_schedule([len(ids) for ids in token_ids], recipe.epochs, pretrained=vocabulary.source != "random")
-    check_fits(architecture, rules.padding, classes, schedule, on)
-    network = TextCNN(len(vocabulary.table), architecture, classes)
-    network.embedding.weight.detach().copy_(vocabulary.table)
-    logger.info("Training on %s, from %s embeddings, for %d epochs", on, vocabulary.source, schedule.epochs)
-    fit(network.to(on), rules.padding, token_ids, Loss(dataset, on), schedule, vocabulary.frozen_columns)
-
-    validator = Validator(network.cpu(), encoder, rules.padding, dataset)
-    temperature = validator.calibrate(recipe.balance_classes)
-    config = Config(
-        labels=tuple(dataset.columns),
-        label_thresholds=validator.label_thresholds() if dataset.multi_label else None,
-        text_fields=data.fields,
-        text_rules=rules,
-        architecture=architecture,
-    )
-    outcomes, held_out = validator.outcomes(config), validator.encoded
-    if recipe.target_accuracy:
+    runs = Runs(dataset, trainer, recipe)
+    runs.try_a_teacher(vocabulary, on)
+    calibration, outcomes = runs.validation
+    if recipe.target_accuracy:  # Before the last run, as it may fail.
         outcomes = replace(outcomes, threshold=threshold_for(outcomes, recipe.target_accuracy))
+    network = runs.final_network()
+    calibration.fold_into(network)
 
+    held_out_ids, _ = trainer.encoder.encode([example.text for example in outcomes.examples])
     record = TrainingRecord(
         date=datetime.now(UTC).replace(microsecond=0),
         data_fingerprint=fingerprint(data.examples),
@@ -73,14 +57,20 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
         embeddings=vocabulary.source,
         variant=recipe.variant,
         tokenizer=recipe.tokenizer,
-        epochs=schedule.epochs,
+        epochs=trainer.epochs,
         seed=recipe.seed,
-        temperature=temperature,
-        token_rates=token_rates([*token_ids, *held_out.token_ids], [*truncated, *held_out.truncated]),
-        validation=overall_scores(outcomes) if dataset.validation else None,
-        validation_distribution=distribution(outcomes, held_out.token_ids) if dataset.validation else None,
+        temperature=1 / calibration.scale,
+        token_rates=token_rates(*trainer.encoder.encode(texts)),
+        validation=overall_scores(outcomes) if outcomes.examples else None,
+        validation_distribution=distribution(outcomes, held_out_ids) if outcomes.examples else None,
+        validation_folds=len(dataset.held_out) if dev is None else 0,
         data_file=data.file_name,
         target_accuracy=recipe.target_accuracy,
+        teacher=runs.teacher_record,
+        why_no_teacher=runs.why_no_teacher,
     )
-    config = msgspec.structs.replace(config, threshold=outcomes.threshold, training=record)
-    return Model(network, vocabulary.tokenizer_json, config, record_of(dataset.training))
+    config = msgspec.structs.replace(
+        outcomes.config, threshold=outcomes.threshold, text_fields=data.fields, training=record
+    )
+    records = {ROWS_FILE: record_of(texts)} | ({HELD_OUT_FILE: encode_held_out(outcomes)} if dev is None else {})
+    return Model(network, vocabulary.tokenizer_json, config, records)

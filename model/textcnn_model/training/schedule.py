@@ -50,7 +50,9 @@ class Schedule:
                 yield order[batch * self.batch_size : (batch + 1) * self.batch_size].tolist()
 
 
-def plan_schedule(lengths: Sequence[int], epochs: int | None, pretrained: bool = True) -> Schedule:
+def plan_schedule(
+    lengths: Sequence[int], epochs: int | None, pretrained: bool = True, taught: bool = False
+) -> Schedule:
     rows, mean_length = len(lengths), max(float(np.mean(lengths)), 1)
     # More rows need fewer passes and less noise against overfitting, and can take larger steps.
     size_factor = max(rows / _ORDINARY_ROWS, 1)
@@ -66,6 +68,7 @@ def plan_schedule(lengths: Sequence[int], epochs: int | None, pretrained: bool =
         token_dropout=0.05 * length_factor**0.25 * noise_factor,
         vocabulary_dropout=0.05 * length_factor**0.57 * noise_factor,
         embedding_dropout=0.3 / length_factor**0.27 * noise_factor,
-        adversarial_epsilon=0.2 / length_factor**0.2 / step_factor,
+        # The step doubles the time, and adds little to a teacher's probabilities.
+        adversarial_epsilon=0 if taught else 0.2 / length_factor**0.2 / step_factor,
         embedding_learning_rate=(8e-4 if pretrained else 4e-3) * step_factor,
     )

@@ -38,7 +38,7 @@ def _page(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path
     "--against",
     type=options.PATH,
     metavar="OLD",
-    help=f"Compare with this model, on rows that neither was trained on. Exits with {_GATE_FAILED} if MODEL fails.",
+    help=f"Compare with this model, on held-out rows. Exits with {_GATE_FAILED} if MODEL fails.",
 )
 @options.threshold
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON, with rates from 0 to 1.")
@@ -63,11 +63,10 @@ def evaluate(
     from textcnn_model.evaluation.scores import class_scores, overall_scores
 
     bundle = Bundle.open(model)
-    classifier = Classifier(bundle, device)
     failures: list[str] = []
     if against is None:
         examples = rows_for(bundle, file, read_options, threshold)
-        outcomes, comparison = Outcomes.of(classifier, examples, threshold), None
+        outcomes, comparison = Outcomes.of(Classifier(bundle, device), examples, threshold), None
         trained = trained_on(bundle, examples)
         if trained:
             click.echo(f"The model was trained on {len(trained):,} of these rows, which flatter it", err=True)
@@ -75,8 +74,8 @@ def evaluate(
     else:
         old = Bundle.open(against)
         rows = fair_rows(bundle, old, file, read_options)
-        outcomes = Outcomes.of(classifier, rows.for_new, threshold)
-        comparison = compare(outcomes, rows.old_outcomes(Classifier(old, device), threshold))
+        outcomes, old_outcomes = rows.outcomes(bundle, old, device, threshold)
+        comparison = compare(outcomes, old_outcomes)
         failures = reasons_to_fail(bundle.config, old.config, comparison)
         facts = {"passed": not failures, "failures": failures, "rows_left_out": rows.left_out, "against": comparison}
 
@@ -88,7 +87,7 @@ def evaluate(
     elif comparison is None:
         click.echo("\n".join([*_class_lines(classes), "", score_lines(scores, bundle.config.multi_label)]))
     else:
-        click.echo(f"Left out {rows.left_out:,} rows that one model or the other was trained on.")
+        click.echo(f"Left out {rows.left_out:,} rows that a model was trained on, and has no held-out answer for.")
         for title, each, its_scores in (("Old", old, comparison.old), ("New", bundle, scores)):
             click.echo(f"\n{title}: {each.name}, version {each.version}")
             click.echo(score_lines(its_scores, each.config.multi_label))

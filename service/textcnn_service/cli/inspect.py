@@ -77,6 +77,8 @@ def _history(config: Config) -> Iterator[str]:
         source = f" of {one_cell(record.data_file)}" if record.data_file else ""
         data = f"{record.rows:,} rows{source} (data {record.data_fingerprint[:12]})"
         yield _field("Trained", f"{record.date:%Y-%m-%d %H:%M} UTC on {data}, from {record.embeddings} embeddings")
+        if record.teacher:
+            yield _field("Teacher", " with ".join(record.teacher.encoders))
         if scores := record.validation:
             yield _field("Accuracy", f"{scores.accuracy:.1%} on {scores.rows:,} held-out rows")
     if config.imported:
@@ -107,6 +109,7 @@ def _layers(architecture: Architecture, tokens: int | None, vocabulary_size: int
     rows = [
         ("", f"{kind} of {vocabulary_size:,} tokens", Shape(architecture.embedding_dim, tokens), counts.embedding),
         *((".".join(map(str, step.place)), str(step.layer), step.output, step.parameters) for step in steps),
+        *[("", "bag of tokens, added to the logits", Shape(classes), counts.bag)] * architecture.bag_of_tokens,
         ("", f"dense, {'sigmoid' if architecture.multi_label else 'softmax'}", Shape(classes), counts.output),
     ]
     width = max(len(layer) for _, layer, _, _ in rows)

@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any, get_args
@@ -11,9 +12,9 @@ import click
 
 from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM, TokenizerKind, read_network_file
 from textcnn_model.bundle import Destination
-from textcnn_model.config import Config, Device, Graph
+from textcnn_model.config import Config, Device, Graph, TrainingRecord
 from textcnn_model.data.example import Example, is_multi_label
-from textcnn_model.data.labelled import read_labelled
+from textcnn_model.data.labelled import read_labelled, read_texts
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.recipe import Recipe, Variant
 from textcnn_service.cli import options
@@ -29,7 +30,15 @@ def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[in
 @options.out
 @options.overwrite
 @options.read_options
-@click.option("--dev", type=options.PATH, help="A file to validate on, in place of a tenth of FILE.")
+@click.option("--unlabelled", type=options.PATH, multiple=True, help="More texts to learn from, through the teacher.")
+@click.option(
+    "--teacher",
+    metavar="auto|none|NAME",
+    default=Recipe.teacher,
+    help="A BERT-type encoder on Hugging Face or in a folder, or several with commas between. auto chooses one to "
+    "suit the texts, and skips it where it does not help.",
+)
+@click.option("--dev", type=options.PATH, help="A file to measure the model on, in place of cross-validation.")
 @click.option(
     "--embeddings",
     metavar="NAME|FILE|random",
@@ -62,7 +71,9 @@ def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[in
 @click.option(
     "--kernels", default=",".join(map(str, Recipe.kernels)), callback=_kernels, help="Window widths, in tokens."
 )
-@click.option("--filters", type=options.POSITIVE, default=Recipe.filters, help="Filters for each window width.")
+@click.option(
+    "--filters", type=options.POSITIVE, show_default="suits the kernels", help="Filters for each window width."
+)
 @click.option("--config", type=options.PATH, help="A TOML file that describes another network.")
 @click.option("--balance-classes", is_flag=True, help="Treat rare labels as no less likely, and so catch more of them.")
 @click.option(
@@ -79,6 +90,7 @@ def train(
     out: Path,
     overwrite: bool,
     read_options: ReadOptions,
+    unlabelled: tuple[Path, ...],
     dev: Path | None,
     config: Path | None,
     graph: Graph,
@@ -91,6 +103,9 @@ def train(
     recipe = Recipe(**choices) if config is None else _recipe_with(config, choices)
     destination = Destination(out, overwrite=overwrite)
     data = read_labelled(file, read_options)
+    if unlabelled:
+        texts = [text for path in unlabelled for text in _texts_of(path, read_options)]
+        data = data._replace(unlabelled=[*data.unlabelled, *texts])
     labels = {label for example in data.examples for label in example.labels}
     dev_examples = read_labelled(dev, read_options, is_multi_label(data.examples), labels).examples if dev else None
 
@@ -106,6 +121,16 @@ def train(
         f"{export.graph} graph, within {export.largest_difference:.0e} of PyTorch"
     )
     click.echo(f"Next: textcnn serve {shlex.quote(str(out))}")
+
+
+def _texts_of(path: Path, read_options: ReadOptions) -> list[str]:
+    """The text columns of FILE are used where this file has them too. It may be just one text a line."""
+    named = tuple(column for column in read_options.text_columns if not column.isdecimal())
+    positions = () if named else read_options.text_columns
+    return read_texts(
+        path,
+        replace(read_options, text_columns=positions, model_fields=named, label_columns=(), sheet=None),
+    )
 
 
 def _recipe_with(config: Path, choices: dict[str, Any]) -> Recipe:
@@ -133,9 +158,26 @@ def _account(config: Config, examples: Sequence[Example]) -> None:
         f"{record.token_rates.unknown:.2%} of tokens are unknown, and {record.token_rates.truncated:.2%} of texts "
         f"are truncated at {config.text_rules.max_tokens:,} tokens."
     )
+    click.echo(_teacher_lines(record))
     if record.validation is None:
         click.echo("There were no rows to hold out, so accuracy is unknown and probabilities are not calibrated.")
         return
     [(_, commonest)] = Counter(frozenset(example.labels) for example in examples).most_common(1)
     click.echo(f"Always giving the commonest answer would be right {commonest / len(examples):.1%} of the time.")
-    click.echo(f"\nOn held-out rows:\n{score_lines(record.validation, config.multi_label)}")
+    folds, method = record.validation_folds, "the --dev file"
+    if folds:
+        method = (
+            f"each scored by {'a separate run' if folds == 1 else f'one of {folds} separate runs'} that left it out"
+        )
+    click.echo(f"\nOn held-out rows ({method}):\n{score_lines(record.validation, config.multi_label)}")
+
+
+def _teacher_lines(record: TrainingRecord) -> str:
+    if not (teacher := record.teacher):
+        return f"No teacher was used: {record.why_no_teacher}."
+    counts = {"unlabelled": teacher.unlabelled_texts, "made-up": teacher.made_up_texts}
+    texts = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count) or "no more"
+    lines = f"A teacher ({' with '.join(teacher.encoders)}) labelled {texts} texts."
+    if record.validation and teacher.accuracy_without is not None:
+        lines += f"\nIt took held-out accuracy from {teacher.accuracy_without:.1%} to {record.validation.accuracy:.1%}."
+    return lines

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from textcnn_model.data.columns import PROBABILITY_PREFIX
 from textcnn_model.errors import listing
 from textcnn_model.options import Options
 from textcnn_model.results import Results
@@ -65,7 +66,7 @@ class AddedColumns:
         for rank in range(1, self._top_k + 1):
             fields += [(f"top_{rank}_label", pa.string()), (f"top_{rank}_score", pa.float64())]
         if options.probabilities:
-            fields += [(f"probability_{label}", pa.float64()) for label in scorer.labels]
+            fields += [(PROBABILITY_PREFIX + label, pa.float64()) for label in scorer.labels]
         self._predicted_count = len(fields)
         fields += [(field.name, field.type) for field in more]
         self.schema = pa.schema((options.prefix + name, kind) for name, kind in fields)

@@ -21,28 +21,30 @@ _MIN_UNSPACED_SHARE = 0.3
 
 class Vocabulary(NamedTuple):
     tokenizer_json: str
+    tokens: list[str]
     table: Tensor  # [tokens, embed]
     frozen_columns: int  # How many, from the left, training must leave as they are.
     source: str
 
 
-def build_vocabulary(texts: Sequence[str], recipe: Recipe) -> Vocabulary:
+def build_vocabulary(texts: Sequence[str], recipe: Recipe, ignored: tuple[str, ...] = ()) -> Vocabulary:
+    """`ignored` are patterns that the tokenizer is to read as spaces."""
     counts = count_words(texts)
     words = counts.occurrences
-    one_hot = recipe.design.embedding == "one-hot"
+    one_hot = recipe.network is not None and recipe.network.embedding == "one-hot"
     vectors = load_vectors("random" if one_hot or recipe.variant == "rand" else recipe.embeddings, words)
     unspaced_share = sum(count for word, count in words.items() if is_unspaced(word[0])) / max(words.total(), 1)
     unspaced = recipe.tokenizer == "subword" and vectors is not None and unspaced_share >= _MIN_UNSPACED_SHARE
-    scheme = Scheme(recipe.tokenizer, unspaced)
+    scheme = Scheme(recipe.tokenizer, unspaced, ignored)
     tokens = [PAD, UNKNOWN, *select_tokens(scheme, texts, counts, vectors.rows if vectors else [])]
     tokens = tokens[: recipe.vocabulary_size]
 
-    width = recipe.embedding_dim or recipe.design.embedding_dim
+    width = recipe.embedding_dim or (recipe.network.embedding_dim if recipe.network else None)
     if one_hot:  # The commonest tokens get a channel each. The pad and the unknown token get none.
         width = width or min(len(tokens) - 2, DEFAULT_EMBEDDING_DIM)
         tokens = tokens[: width + 2]
         table = torch.cat([torch.zeros(2, width), torch.eye(len(tokens) - 2, width)])
-        return Vocabulary(scheme.tokenizer(tokens).to_str(), table, width, "one-hot")
+        return Vocabulary(scheme.tokenizer(tokens).to_str(), tokens, table, width, "one-hot")
     width = width or min(DEFAULT_EMBEDDING_DIM, vectors.table.shape[1] if vectors else 2**31)
     table = torch.randn(len(tokens), width) * _RANDOM_DEVIATION
     if vectors is not None:
@@ -51,7 +53,7 @@ def build_vocabulary(texts: Sequence[str], recipe: Recipe) -> Vocabulary:
     if recipe.variant == "multichannel":
         table = table.repeat(1, 2)
     frozen = width if recipe.variant in ("static", "multichannel") else 0
-    return Vocabulary(scheme.tokenizer(tokens).to_str(), table, frozen, vectors.name if vectors else "random")
+    return Vocabulary(scheme.tokenizer(tokens).to_str(), tokens, table, frozen, vectors.name if vectors else "random")
 
 
 def _fill(table: Tensor, tokens: Sequence[str], vectors: Vectors) -> None:

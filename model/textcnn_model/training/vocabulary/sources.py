@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from textcnn_model.errors import EmbeddingError
-from textcnn_model.training.vocabulary.hub import model_tokens, model_vectors
+from textcnn_model.training.vocabulary.model_tables import model_tokens, model_vectors
 from textcnn_model.training.vocabulary.vector_files import file_vectors
 from textcnn_model.training.vocabulary.vectors import Vectors
 

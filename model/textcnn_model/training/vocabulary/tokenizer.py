@@ -38,6 +38,7 @@ class Scheme:
 
     kind: TokenizerKind = "subword"
     unspaced: bool = False
+    ignored: tuple[str, ...] = ()  # Patterns that are read as spaces.
 
     @property
     def prefix(self) -> str:
@@ -60,7 +61,7 @@ class Scheme:
         # Other accents stay: stripping them would also strip the vowels from Hindi and Thai.
         tidying = [
             normalizers.NFKC(),
-            normalizers.Replace(Regex(_CONTROL_SPACES), " "),
+            *(normalizers.Replace(Regex(pattern), " ") for pattern in (_CONTROL_SPACES, *self.ignored)),
             normalizers.BertNormalizer(handle_chinese_chars=False, strip_accents=False),
             *(normalizers.Replace(Regex(pattern), plain) for pattern, plain in _FOLDS.items()),
         ]

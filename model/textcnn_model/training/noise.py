@@ -1,0 +1,73 @@
+"""Typos, greetings and signatures, added to training texts so that real ones do not mislead the model."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from textcnn_model.data.example import Example
+
+_TYPO_SHARE, _BOILERPLATE_SHARE = 0.4, 0.25
+_MAX_CHARACTERS = 500  # A longer text has enough other clues.
+_MAX_BEFORE, _MAX_AFTER = 4, 12
+_RANDOM_WORD_SHARE = 0.25
+_WORD = re.compile(r"[^\W\d_]{4,}")
+_BOILERPLATE = """
+    hi hello hey dear good morning afternoon evening greetings sir madam team all there everyone support
+    thanks thank you many much advance best kind warm regards wishes sincerely yours faithfully cheers take care
+    sent from my phone mobile email tel fax office manager director assistant senior head department sales customer
+    ltd inc company group services street road avenue suite mr mrs ms dr
+    anna maria sarah emma laura julia david james peter michael daniel ali chen kumar smith jones brown garcia müller
+    hallo guten tag danke viele grüße bonjour merci cordialement hola gracias saludos ciao grazie olá obrigado
+    здравствуйте спасибо уважением 你好 您好 谢谢 こんにちは 감사합니다
+    , , , , , , , , . . . ! ! - -- | : ( ) + @ 1 20 44 555 0100 7946
+""".split()  # noqa: SIM905
+
+
+class Noise:
+    def __init__(self, examples: Sequence[Example], tokens: Sequence[str], seed: int) -> None:
+        self._draw = random.Random(seed)
+        clues = _clues(examples)
+        self._boilerplate = [word for word in _BOILERPLATE if word not in clues]
+        self._words = [token for token in tokens if token.isalpha()] or self._boilerplate
+
+    def __call__(self, text: str) -> str:
+        draw = self._draw
+        if len(text) > _MAX_CHARACTERS:
+            return text
+        if draw.random() < _TYPO_SHARE and (words := list(_WORD.finditer(text))):
+            text = self._with_typo(text, draw.choice(words))
+        if draw.random() < _BOILERPLATE_SHARE:
+            text = " ".join([*self._filler(_MAX_BEFORE), text, *self._filler(_MAX_AFTER)])
+        return text
+
+    def _with_typo(self, text: str, word: re.Match[str]) -> str:
+        at = self._draw.randrange(word.start(), word.end() - 1)
+        first, second, other = text[at], text[at + 1], self._draw.choice(self._draw.choice(self._words))
+        return (
+            text[:at]
+            + self._draw.choice([first, second, other + second, second + first, first + other, first + other + second])
+            + text[at + 2 :]
+        )
+
+    def _filler(self, most: int) -> list[str]:
+        draw, count = self._draw, self._draw.randint(0, most)
+        return [
+            draw.choice(self._words if draw.random() < _RANDOM_WORD_SHARE else self._boilerplate) for _ in range(count)
+        ]
+
+
+def _clues(examples: Sequence[Example]) -> set[str]:
+    """Words that mark a label, as "thanks" may. They are in a fifth of its texts, and are much rarer elsewhere."""
+    wanted, sizes = set(_BOILERPLATE), Counter(label for example in examples for label in example.labels)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for example in examples:
+        for word in wanted.intersection(re.findall(r"\w+|\S", example.text[:_MAX_CHARACTERS].lower())):
+            counts[word].update(example.labels)
+    return {
+        word
+        for word, by_label in counts.items()
+        for label, count in by_label.items()
+        if count >= 3
+        and count / sizes[label] >= max(0.2, 5 * (by_label.total() - count) / (sizes.total() - sizes[label]))
+    }

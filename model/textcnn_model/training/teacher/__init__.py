@@ -1,0 +1,1 @@
+"""Learn from unlabelled texts, through frozen sentence encoders with a linear head."""
