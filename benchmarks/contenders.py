@@ -13,9 +13,9 @@ import torch
 
 from benchmarks.datasets import Task
 from textcnn_export.bundling import write_bundle
-from textcnn_model.allowance import cpu_allowance
-from textcnn_model.bundle import Bundle, Destination
+from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_model.data.labelled import Labelled
+from textcnn_model.runtime.cgroup_limits import cpu_allowance
 from textcnn_model.training.device import torch_device
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe

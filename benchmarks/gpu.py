@@ -15,11 +15,11 @@ from benchmarks.speed import ROUNDS, row, texts_per_second
 from benchmarks.workload import build_workload
 from textcnn_export.bundling import read_model
 from textcnn_model import Classifier
-from textcnn_model.batching import Batching
-from textcnn_model.bundle import GRAPH_FILE, Bundle
-from textcnn_model.config import Device
-from textcnn_model.encoder import TokenIds
-from textcnn_model.session import Session
+from textcnn_model.bundle.config import Device
+from textcnn_model.bundle.files import GRAPH_FILE, Bundle
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.session import Session
+from textcnn_model.runtime.tokenizer import TokenIds
 
 _TOKENS = 64
 

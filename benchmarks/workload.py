@@ -12,12 +12,12 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from textcnn_export.bundling import write_bundle
 from textcnn_model.architecture.layers import Architecture, kim_layers
-from textcnn_model.bundle import Destination
-from textcnn_model.config import Config, TextRules
+from textcnn_model.bundle.config import Config, TextRules
+from textcnn_model.bundle.files import Destination
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.training.model import Model
-from textcnn_model.training.network import TextCNN
+from textcnn_model.network.model import Model
+from textcnn_model.network.module import TextCNN
 from textcnn_model.training.recipe import Recipe
 
 _BERTS_TOKENS = 30_522

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import SMALL, TICKETS, invoke, serving, textcnn
 from textcnn_model import Classifier
-from textcnn_model.session import CUDA
+from textcnn_model.runtime.session import CUDA
 
 pytestmark = pytest.mark.gpu
 TEXTS = ["", "refund " * 20_000, *TICKETS.read_text().splitlines()]

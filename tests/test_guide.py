@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support import ROOT, USER_ENVIRONMENT, Server, free_port, steady_load, wait_until
-from textcnn_model.bundle import Bundle
+from textcnn_model.bundle.files import Bundle
 
 TICKET = {"text": {"subject": "Invoice 204", "body": "I was charged twice"}}
 

@@ -6,7 +6,7 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from tests.support import ROOT, invoke
-from textcnn_model.bundle import Bundle
+from textcnn_model.bundle.files import Bundle
 from textcnn_service.cli.serve import DEMO
 from textcnn_service.server.processes.sizing import default_workers
 

@@ -15,7 +15,8 @@ import safetensors.torch
 from textcnn_export.graph import export_graph
 from textcnn_export.parity import IMPORT_TOLERANCE, TOLERANCE, check_parity
 from textcnn_export.quantizing import check_quantizable, quantize
-from textcnn_model.bundle import (
+from textcnn_model.bundle.config import Graph, QuantizationRecord
+from textcnn_model.bundle.files import (
     CONFIG_FILE,
     GRAPH_FILE,
     RECORD_FILES,
@@ -25,11 +26,10 @@ from textcnn_model.bundle import (
     Destination,
     damaged,
 )
-from textcnn_model.config import Graph, QuantizationRecord
+from textcnn_model.bundle.migration import migrate_weights
 from textcnn_model.errors import BundleError, NetworkError
-from textcnn_model.migration import migrate_weights
-from textcnn_model.training.model import Model
-from textcnn_model.training.network import TextCNN
+from textcnn_model.network.model import Model
+from textcnn_model.network.module import TextCNN
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from textcnn_export.conv_lookup import ConvLookup
 from textcnn_model.architecture.tables import Table
-from textcnn_model.config import Sums
+from textcnn_model.bundle.config import Sums
 
 _LEVELS = 255
 MAX_KERNEL_SIZE = 2**15 // _LEVELS

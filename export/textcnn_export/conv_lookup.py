@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch.onnx.ops import symbolic
 
 from textcnn_model.architecture.tables import Table
-from textcnn_model.training.network import pad_time
+from textcnn_model.network.module import pad_time
 
 
 class ConvLookup(nn.Module, ABC):

@@ -23,10 +23,10 @@ from textcnn_model.architecture.tables import (
     record_of,
     table_bytes,
 )
-from textcnn_model.config import Graph, Sums
+from textcnn_model.bundle.config import Graph, Sums
 from textcnn_model.errors import ExportError
-from textcnn_model.session import INPUT_NAME, OUTPUT_NAME
-from textcnn_model.training.network import TextCNN
+from textcnn_model.network.module import TextCNN
+from textcnn_model.runtime.session import INPUT_NAME, OUTPUT_NAME
 
 logger = logging.getLogger(__name__)
 

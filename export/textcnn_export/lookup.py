@@ -17,7 +17,7 @@ from torch.nn import functional
 from textcnn_export.conv_lookup import ConvLookup
 from textcnn_model.architecture.stem import stem_of
 from textcnn_model.architecture.tables import Table
-from textcnn_model.training.network import Conv, OverTime, Parallel, TextCNN
+from textcnn_model.network.module import Conv, OverTime, Parallel, TextCNN
 
 _NEVER_THE_MAXIMUM = -1e30
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from textcnn_export.graph import Exported
 from textcnn_model.architecture.padding import Padding
-from textcnn_model.batching import Batching
 from textcnn_model.errors import ExportError
-from textcnn_model.session import Session
-from textcnn_model.training.network import TextCNN
+from textcnn_model.network.module import TextCNN
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.session import Session
 
 TOLERANCE = 1e-5
 IMPORT_TOLERANCE = 1e-4  # Nothing kept their logits small, and float32 errs in proportion.

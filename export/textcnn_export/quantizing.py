@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_export.graph import Exported, byte_tables, export_byte_graph
-from textcnn_model.batching import Batching
-from textcnn_model.config import QuantizationRecord, Sums
+from textcnn_model.bundle.config import QuantizationRecord, Sums
 from textcnn_model.decisions import chosen_labels
-from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import ExportError
-from textcnn_model.session import Session
-from textcnn_model.training.model import Model
+from textcnn_model.network.model import Model
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.session import Session
+from textcnn_model.runtime.tokenizer import Encoder, compile_tokenizer
 
 logger = logging.getLogger(__name__)
 

@@ -11,12 +11,9 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
-from textcnn_model.allowance import cpu_allowance
 from textcnn_model.arguments import checked_texts
-from textcnn_model.batching import Batching, texts_per_block, work_of
-from textcnn_model.bundle import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Bundle, damaged
-from textcnn_model.config import Device
-from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
+from textcnn_model.bundle.config import Device
+from textcnn_model.bundle.files import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Bundle, damaged
 from textcnn_model.errors import BundleError, InvalidInputError
 from textcnn_model.explanation.explainer import Explainer
 from textcnn_model.explanation.terms import why_not_explainable
@@ -24,7 +21,10 @@ from textcnn_model.fields import Text, joined_texts
 from textcnn_model.options import Options
 from textcnn_model.prediction import Explanation, Prediction
 from textcnn_model.results import Output, Results
-from textcnn_model.session import CPU, Session
+from textcnn_model.runtime.buckets import Batching, texts_per_block, work_of
+from textcnn_model.runtime.cgroup_limits import cpu_allowance
+from textcnn_model.runtime.session import CPU, Session
+from textcnn_model.runtime.tokenizer import Encoder, TokenIds, compile_tokenizer
 
 # Enough to sort into calls with almost no padding, and few enough to keep memory flat.
 _WORK_PER_BLOCK = 200_000

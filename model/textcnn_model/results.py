@@ -6,11 +6,11 @@ from itertools import accumulate, pairwise, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_model.decisions import certainty_of, chosen_labels, likeliest_first, rounded_off
-from textcnn_model.encoder import Encoded, TokenIds
 from textcnn_model.options import Options
 from textcnn_model.prediction import Explanation, Prediction
+from textcnn_model.runtime.tokenizer import Encoded, TokenIds
 
 Explain = Callable[[str, TokenIds, int], Explanation]  # Given a text, its tokens and a label's column.
 

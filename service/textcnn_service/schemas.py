@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from textcnn_model.architecture.layers import Architecture, Positive
-from textcnn_model.config import Graph, ImportRecord, QuantizationRecord, Rate, TrainingRecord
+from textcnn_model.bundle.config import Graph, ImportRecord, QuantizationRecord, Rate, TrainingRecord
 from textcnn_model.prediction import Prediction
 
 MAX_BODY_BYTES = 16 * 2**20

@@ -36,8 +36,8 @@ from tests.support import (
     wait_until,
 )
 from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM
-from textcnn_model.bundle import Bundle
-from textcnn_model.sizing import memory_to_serve, vocabulary_size_of
+from textcnn_model.bundle.files import Bundle
+from textcnn_model.runtime.memory import memory_to_serve, vocabulary_size_of
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.server.processes.sizing import workers_that_fit
 

@@ -11,10 +11,10 @@ from textcnn_model import Classifier
 from textcnn_model.architecture.layers import Architecture, kim_layers
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.tables import plan_tables, table_bytes
-from textcnn_model.bundle import GRAPH_FILE, Bundle, Destination
+from textcnn_model.bundle.files import GRAPH_FILE, Bundle, Destination
 from textcnn_model.errors import ExportError
-from textcnn_model.session import Session
-from textcnn_model.training.network import TextCNN
+from textcnn_model.network.module import TextCNN
+from textcnn_model.runtime.session import Session
 
 
 def operators(folder):

@@ -8,11 +8,11 @@ from textcnn_export import graph, quantizing
 from textcnn_model import Classifier
 from textcnn_model.architecture import layers
 from textcnn_model.architecture.padding import padding_as_trained
-from textcnn_model.batching import Batching
-from textcnn_model.bundle import Bundle
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import ExportError
-from textcnn_model.session import Session
-from textcnn_model.training.network import TextCNN
+from textcnn_model.network.module import TextCNN
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.session import Session
 
 TEXTS = [line.rpartition(",")[0].strip('"') for line in TICKETS.read_text().splitlines()[1:]]
 

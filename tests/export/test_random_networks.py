@@ -13,10 +13,10 @@ from textcnn_model.architecture import layers as spec
 from textcnn_model.architecture import tables
 from textcnn_model.architecture.padding import padding_as_trained, padding_for_training
 from textcnn_model.architecture.shapes import check, shortest_input, trace
-from textcnn_model.batching import Batching
 from textcnn_model.errors import NetworkError
-from textcnn_model.session import Session
-from textcnn_model.training.network import Conv, TextCNN
+from textcnn_model.network.module import Conv, TextCNN
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.session import Session
 
 pytestmark = pytest.mark.slow
 

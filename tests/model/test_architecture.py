@@ -9,7 +9,7 @@ from textcnn_model.architecture.network_file import read_network_file
 from textcnn_model.architecture.shapes import shortest_input, trace
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.training.network import Conv, TextCNN
+from textcnn_model.network.module import Conv, TextCNN
 
 NETWORKS = ROOT / "examples" / "networks"
 CONV, MAX = '{type = "conv", filters = 4, kernel_size = 3', '{type = "max_over_time"}'

@@ -13,9 +13,9 @@ import pytest
 
 from tests.support import ROOT, SMALL, TICKETS, contents, invoke
 from textcnn_model import Classifier
-from textcnn_model.bundle import FILE_NAMES, Bundle, Destination
+from textcnn_model.bundle.files import FILE_NAMES, Bundle, Destination
 from textcnn_model.errors import BundleError
-from textcnn_model.sizing import vocabulary_size_of
+from textcnn_model.runtime.memory import vocabulary_size_of
 
 
 def edit_config(folder, **changes):
@@ -179,7 +179,7 @@ def test_the_tables_of_an_older_bundle_are_those_that_its_graph_builds(name, tmp
 
 STOPPED_WRITE = """
 import os, signal, sys
-from textcnn_model.bundle import Bundle, Destination
+from textcnn_model.bundle.files import Bundle, Destination
 
 folder, stop_at, number = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -12,12 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import ROOT, TICKETS
-from textcnn_model import Classifier, session
-from textcnn_model.bundle import TOKENIZER_FILE, Bundle
-from textcnn_model.encoder import Encoder, compile_tokenizer
+from textcnn_model import Classifier
+from textcnn_model.bundle.files import TOKENIZER_FILE, Bundle
 from textcnn_model.errors import DeviceError, InvalidInputError
 from textcnn_model.options import Options
 from textcnn_model.results import Results
+from textcnn_model.runtime import session
+from textcnn_model.runtime.tokenizer import Encoder, compile_tokenizer
 from textcnn_service.cli.serve import DEMO
 
 WORDS = TICKETS.read_text().split()

@@ -4,10 +4,9 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from textcnn_model.config import Config, TextRules
+from textcnn_model.bundle.config import Config, TextRules
 from textcnn_model.data.example import Example
 from textcnn_model.decisions import certainty_of, likeliest_first
-from textcnn_model.encoder import Encoded
 from textcnn_model.errors import DataError
 from textcnn_model.evaluation.comparison import compare
 from textcnn_model.evaluation.gate import reasons_to_fail
@@ -16,6 +15,7 @@ from textcnn_model.evaluation.report import render_report
 from textcnn_model.evaluation.scores import ClassScores, class_scores, overall_scores
 from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.results import Output
+from textcnn_model.runtime.tokenizer import Encoded
 
 
 def outcomes_of(rows, labels="ab", thresholds=None, text=None):

@@ -12,14 +12,14 @@ from textcnn_export.bundling import read_model, write_bundle
 from textcnn_model import Classifier
 from textcnn_model.architecture import layers as spec
 from textcnn_model.architecture.network_file import NetworkFile
-from textcnn_model.batching import Batching
-from textcnn_model.bundle import Bundle, Destination
-from textcnn_model.config import TextRules
+from textcnn_model.bundle.config import TextRules
+from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.encoder import Encoder
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.explanation.spans import token_spans
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.tokenizer import Encoder
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.vocabulary.tokenizer import Scheme

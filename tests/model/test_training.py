@@ -9,16 +9,16 @@ from tests.support import TICKETS
 from textcnn_model.architecture.layers import Architecture, Conv, MaxOverTime, MeanOverTime, Parallel, Tanh
 from textcnn_model.architecture.network_file import NetworkFile
 from textcnn_model.architecture.padding import padding_for_training
-from textcnn_model.batching import Batching
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import Labelled, read_labelled
 from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.encoder import Encoder, compile_tokenizer
 from textcnn_model.errors import DataError, DeviceError, EmbeddingError, NetworkError
+from textcnn_model.network.module import TextCNN
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.tokenizer import Encoder, compile_tokenizer
 from textcnn_model.training.calibration import calibrate
 from textcnn_model.training.device import torch_device
 from textcnn_model.training.folds import NEVER_HELD_OUT, assign_folds, without_copies
-from textcnn_model.training.network import TextCNN
 from textcnn_model.training.passes import pass_for
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe

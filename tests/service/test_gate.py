@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.support import INBOX, NEXT_WEEK, ROOT, ROUTER, TICKETS, invoke
-from textcnn_model.bundle import ROWS_FILE, Bundle
+from textcnn_model.bundle.files import ROWS_FILE, Bundle
 
 
 def trained(folder, content, *options):

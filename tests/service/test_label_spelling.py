@@ -7,7 +7,7 @@ import pytest
 from tests.model.test_labels import with_class_names
 from tests.support import SMALL, invoke
 from textcnn_export.bundling import write_bundle
-from textcnn_model.bundle import Bundle, Destination
+from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import Labelled
 from textcnn_model.training.pipeline import train_model

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support import TEXTCNN, post_bytes, read_reply, serving, steady_load, textcnn, wait_until
-from textcnn_model.allowance import cpu_allowance
+from textcnn_model.runtime.cgroup_limits import cpu_allowance
 
 BODY = {"text": "refund"}
 EACH_SIZE = pytest.mark.parametrize("workers", [1, 2])

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT, serving, steady_load, wait_until
 from textcnn_model import Classifier
-from textcnn_model.bundle import FILE_NAMES, Bundle, Destination
+from textcnn_model.bundle.files import FILE_NAMES, Bundle, Destination
 from textcnn_service.cli.serve import DEMO
 
 OTHER = ROOT / "tests" / "bundles" / "format-1"

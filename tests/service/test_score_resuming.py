@@ -13,7 +13,7 @@ import pytest
 
 from tests.service.test_score import rows_of
 from tests.support import ROOT, TEXTCNN, TICKETS, invoke, serving, textcnn, wait_until
-from textcnn_model.bundle import Bundle
+from textcnn_model.bundle.files import Bundle
 
 ROWS = 60_000
 OTHER = ROOT / "tests" / "bundles" / "format-1"

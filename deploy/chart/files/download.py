@@ -8,7 +8,7 @@ import tempfile
 import urllib.request
 from pathlib import Path, PurePosixPath
 
-from textcnn_model.bundle import FILE_NAMES
+from textcnn_model.bundle.files import FILE_NAMES
 
 url, expected, folder = sys.argv[1], sys.argv[2].lower(), Path(sys.argv[3])
 with tempfile.TemporaryFile(dir=folder.parent) as archive:

@@ -11,9 +11,9 @@ from textcnn_export.importing.files import Reference, Vocabulary
 from textcnn_export.importing.settings import NO_TOKEN, ImportOptions
 from textcnn_export.importing.source import ForeignModel
 from textcnn_export.importing.tokenizing import SPLITTERS, Tokenizing, build_tokenizing
-from textcnn_model.batching import Batching
-from textcnn_model.config import TextRules
-from textcnn_model.encoder import Encoder
+from textcnn_model.bundle.config import TextRules
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.tokenizer import Encoder
 from textcnn_model.training.recipe import Recipe
 
 

@@ -19,11 +19,11 @@ from textcnn_export.importing.tokenizing import Tokenizing
 from textcnn_model.architecture import layers as spec
 from textcnn_model.architecture.padding import padding_as_trained
 from textcnn_model.architecture.shapes import check
-from textcnn_model.bundle import Destination
-from textcnn_model.config import Config, Graph
+from textcnn_model.bundle.config import Config, Graph
+from textcnn_model.bundle.files import Destination
 from textcnn_model.errors import ForeignModelError
-from textcnn_model.training.model import Model
-from textcnn_model.training.network import TextCNN
+from textcnn_model.network.model import Model
+from textcnn_model.network.module import TextCNN
 
 _MAX_TO_REORDER = 4
 _ACTIVATIONS: dict[Activation, spec.Branch] = {"relu": (spec.Relu(),), "tanh": (spec.Tanh(),), "none": ()}

@@ -9,8 +9,8 @@ from textcnn_export.importing.onnx_file import OnnxFile
 from textcnn_export.importing.settings import ImportOptions, is_onnx
 from textcnn_export.importing.source import ForeignModel
 from textcnn_export.importing.verification import verify
-from textcnn_model.bundle import Destination
-from textcnn_model.config import Config, Graph
+from textcnn_model.bundle.config import Config, Graph
+from textcnn_model.bundle.files import Destination
 
 _EVEN_ODDS = 0.5
 

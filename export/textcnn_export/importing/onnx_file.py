@@ -14,10 +14,10 @@ from textcnn_export.importing.source import Change, Network
 from textcnn_export.importing.tokenizing import Tokenizing
 from textcnn_export.importing.wrapping import ForeignGraph, OutputActivation
 from textcnn_model.architecture.padding import Padding
-from textcnn_model.bundle import GRAPH_FILE, TOKENIZER_FILE, Destination
-from textcnn_model.config import Config, Graph
+from textcnn_model.bundle.config import Config, Graph
+from textcnn_model.bundle.files import GRAPH_FILE, TOKENIZER_FILE, Destination
 from textcnn_model.errors import ForeignModelError
-from textcnn_model.session import Session
+from textcnn_model.runtime.session import Session
 
 _FATAL_ONLY = 4
 

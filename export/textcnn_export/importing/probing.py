@@ -10,7 +10,7 @@ from textcnn_export.importing.settings import ImportOptions
 from textcnn_export.importing.tokenizing import Tokenizing
 from textcnn_export.importing.wrapping import ForeignGraph
 from textcnn_model.errors import ForeignModelError, one_line
-from textcnn_model.session import Session
+from textcnn_model.runtime.session import Session
 from textcnn_model.training.recipe import Recipe
 
 _BATCHES = (3, 1, 2, 4, 8, 16, 32, 64, 128)

@@ -7,9 +7,9 @@ from textcnn_export.importing.settings import ImportOptions
 from textcnn_export.importing.tokenizing import Tokenizing
 from textcnn_model.architecture.layers import Architecture
 from textcnn_model.architecture.padding import Padding
-from textcnn_model.batching import Run
-from textcnn_model.bundle import Destination
-from textcnn_model.config import Config, Graph
+from textcnn_model.bundle.config import Config, Graph
+from textcnn_model.bundle.files import Destination
+from textcnn_model.runtime.buckets import Run
 
 Change = dict[str, Any]  # Fields of `ImportOptions`, and new values for them.
 

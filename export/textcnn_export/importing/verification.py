@@ -8,9 +8,9 @@ import msgspec
 from textcnn_export.importing.candidate import Candidate
 from textcnn_export.importing.diagnosis import TOLERANCE, likely_cause
 from textcnn_export.importing.files import Reference
-from textcnn_model.config import ImportRecord
-from textcnn_model.encoder import Encoder
+from textcnn_model.bundle.config import ImportRecord
 from textcnn_model.errors import ForeignModelError, listing
+from textcnn_model.runtime.tokenizer import Encoder
 from textcnn_model.training.recipe import Recipe
 
 

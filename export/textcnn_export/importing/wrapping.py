@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 
 from textcnn_export.graph import serialize
 from textcnn_model.errors import ForeignModelError, listing, one_line
-from textcnn_model.session import INPUT_NAME, OUTPUT_NAME
+from textcnn_model.runtime.session import INPUT_NAME, OUTPUT_NAME
 
 OutputActivation = Literal["Softmax", "Sigmoid", "Identity"]
 

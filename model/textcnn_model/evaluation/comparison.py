@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_model.config import Scores
+from textcnn_model.bundle.config import Scores
 from textcnn_model.data.hashing import text_hashes
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.scores import Z_95, class_scores, overall_scores

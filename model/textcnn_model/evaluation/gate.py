@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_model.errors import listing
 from textcnn_model.evaluation.comparison import Comparison
 from textcnn_model.fields import name_key

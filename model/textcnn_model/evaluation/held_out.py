@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from textcnn_model.bundle import HELD_OUT_FILE, Bundle
+from textcnn_model.bundle.files import HELD_OUT_FILE, Bundle
 from textcnn_model.data.example import Example
 from textcnn_model.data.hashing import text_hashes
 from textcnn_model.evaluation.outcomes import Answer, Outcomes

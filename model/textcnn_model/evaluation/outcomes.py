@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from textcnn_model.bundle.config import Config
 from textcnn_model.classifier import Classifier
-from textcnn_model.config import Config
 from textcnn_model.data.example import Example, where
 from textcnn_model.decisions import confidence_of
 from textcnn_model.errors import DataError, listing

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from textcnn_model.bundle import ROWS_FILE, Bundle
+from textcnn_model.bundle.config import Device
+from textcnn_model.bundle.files import ROWS_FILE, Bundle
 from textcnn_model.classifier import Classifier
-from textcnn_model.config import Device
 from textcnn_model.data.example import Example
 from textcnn_model.data.hashing import on_record
 from textcnn_model.data.labelled import read_labelled

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_model.config import CONFIDENCE_EDGES, Scores
+from textcnn_model.bundle.config import CONFIDENCE_EDGES, Scores
 from textcnn_model.evaluation.outcomes import Outcomes
 
 Z_95 = 1.96

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from textcnn_model.batching import Batching
-from textcnn_model.bundle import Bundle
-from textcnn_model.encoder import Encoder, TokenIds
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.explanation.spans import Span, token_spans
 from textcnn_model.explanation.terms import Terms
 from textcnn_model.prediction import Explanation, Phrase
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.tokenizer import Encoder, TokenIds
 
 MAX_CHARACTERS = 100_000
 _DECIMALS = 6

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from textcnn_model.architecture.layers import Activation, Conv, Relu
 from textcnn_model.architecture.stem import stem_of
-from textcnn_model.bundle import WEIGHTS_FILE, Bundle
-from textcnn_model.config import Config
-from textcnn_model.encoder import TokenIds
-from textcnn_model.migration import migrate_weights
+from textcnn_model.bundle.config import Config
+from textcnn_model.bundle.files import WEIGHTS_FILE, Bundle
+from textcnn_model.bundle.migration import migrate_weights
+from textcnn_model.runtime.tokenizer import TokenIds
 
 Floats = NDArray[np.float32]
 

@@ -1,4 +1,4 @@
-"""Fit a network to labelled texts. The only part of this package that imports torch."""
+"""Fit a network to labelled texts."""
 
 import os
 

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from textcnn_model.network.module import TextCNN
 from textcnn_model.training.linear import minimise
 from textcnn_model.training.loss import negative_log_likelihood
-from textcnn_model.training.network import TextCNN
 
 _MIN_POSITIVES = 10
 _MIN_THRESHOLD = 0.05

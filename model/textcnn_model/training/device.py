@@ -6,14 +6,14 @@ import resource
 import numpy as np
 import torch
 
-from textcnn_model.allowance import memory_allowance
 from textcnn_model.architecture.footprint import count_parameters
 from textcnn_model.architecture.layers import Architecture, Conv
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.shapes import trace
 from textcnn_model.architecture.stem import stem_of
-from textcnn_model.config import Device
+from textcnn_model.bundle.config import Device
 from textcnn_model.errors import DeviceError, NetworkError, one_line
+from textcnn_model.runtime.cgroup_limits import memory_allowance
 from textcnn_model.training.schedule import Schedule
 
 logger = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from tqdm import tqdm
 
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.stem import stem_of
-from textcnn_model.batching import Batching
-from textcnn_model.encoder import TokenIds
+from textcnn_model.network.module import Conv, TextCNN
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.tokenizer import TokenIds
 from textcnn_model.training.loss import Loss
-from textcnn_model.training.network import Conv, TextCNN
 from textcnn_model.training.passes import pass_for
 from textcnn_model.training.schedule import Schedule
 from textcnn_model.training.vocabulary.tokenizer import PAD_ID

@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.stem import stem_of
+from textcnn_model.network.module import Conv, OverTime, TextCNN
 from textcnn_model.training.fused import conv_max_pool
-from textcnn_model.training.network import Conv, OverTime, TextCNN
 
 
 class Pass(Protocol):

@@ -8,18 +8,18 @@ from datetime import UTC, datetime
 import msgspec
 import torch
 
-from textcnn_model.allowance import cpu_allowance
-from textcnn_model.bundle import HELD_OUT_FILE, ROWS_FILE
-from textcnn_model.config import Device, TrainingRecord
+from textcnn_model.bundle.config import Device, TrainingRecord
+from textcnn_model.bundle.files import HELD_OUT_FILE, ROWS_FILE
 from textcnn_model.data.example import Example
 from textcnn_model.data.hashing import record_of
 from textcnn_model.data.labelled import Labelled
 from textcnn_model.evaluation.held_out import encode_held_out
 from textcnn_model.evaluation.scores import overall_scores
 from textcnn_model.evaluation.threshold import threshold_for
+from textcnn_model.network.model import Model
+from textcnn_model.runtime.cgroup_limits import cpu_allowance
 from textcnn_model.training.dataset import make_dataset
 from textcnn_model.training.device import torch_device
-from textcnn_model.training.model import Model
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.record import distribution, fingerprint, token_rates
 from textcnn_model.training.runs import Runs

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES, UNKNOWN_ID, Distribution, Histogram, TokenRates
+from textcnn_model.bundle.config import CONFIDENCE_EDGES, LENGTH_EDGES, UNKNOWN_ID, Distribution, Histogram, TokenRates
 from textcnn_model.data.example import Example
-from textcnn_model.encoder import TokenIds
 from textcnn_model.evaluation.outcomes import Outcomes
+from textcnn_model.runtime.tokenizer import TokenIds
 
 
 def fingerprint(examples: Sequence[Example]) -> str:

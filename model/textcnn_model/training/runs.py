@@ -4,10 +4,10 @@ import logging
 
 import torch
 
-from textcnn_model.config import TeacherRecord
+from textcnn_model.bundle.config import TeacherRecord
 from textcnn_model.errors import EmbeddingError
+from textcnn_model.network.module import TextCNN
 from textcnn_model.training.dataset import Dataset
-from textcnn_model.training.network import TextCNN
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.teacher.teacher import Teacher, why_no_teacher
 from textcnn_model.training.trainer import Trainer

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from textcnn_model.architecture.padding import padding_for_training
-from textcnn_model.batching import Batching
-from textcnn_model.config import TextRules
-from textcnn_model.encoder import Encoder, TokenIds, compile_tokenizer
+from textcnn_model.bundle.config import TextRules
+from textcnn_model.network.module import TextCNN
+from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.tokenizer import Encoder, TokenIds, compile_tokenizer
 from textcnn_model.training.bag import fit_bag
 from textcnn_model.training.dataset import Dataset, Lesson
 from textcnn_model.training.device import check_fits
 from textcnn_model.training.fit import fit
 from textcnn_model.training.loss import Loss
-from textcnn_model.training.network import TextCNN
 from textcnn_model.training.noise import Noise
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.schedule import plan_schedule

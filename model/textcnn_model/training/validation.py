@@ -6,14 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from textcnn_model.batching import texts_per_block
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_model.data.example import Example
 from textcnn_model.evaluation.outcomes import Answer, Outcomes, answers_in
+from textcnn_model.network.module import TextCNN
 from textcnn_model.results import Output
+from textcnn_model.runtime.buckets import texts_per_block
 from textcnn_model.training.calibration import Calibration, calibrate, label_thresholds
 from textcnn_model.training.dataset import Dataset
-from textcnn_model.training.network import TextCNN
 from textcnn_model.training.trainer import Trainer
 
 _MAX_LOGITS_TO_FIT = 2**23  # Calibration holds several copies of them.

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from textcnn_model.bundle import Bundle
-from textcnn_model.config import Device, Scores
+from textcnn_model.bundle.config import Device, Scores
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import listing
 from textcnn_service.cli import options

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from textcnn_model.bundle import Bundle, Destination
-from textcnn_model.config import Graph
+from textcnn_model.bundle.config import Graph
+from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_model.data.labelled import read_texts
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_service.cli import options

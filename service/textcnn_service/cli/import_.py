@@ -9,8 +9,8 @@ import click
 
 from textcnn_export.importing import settings as rules
 from textcnn_model.architecture.padding import Side
-from textcnn_model.bundle import Bundle, Destination
-from textcnn_model.config import Graph
+from textcnn_model.bundle.config import Graph
+from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import verification
 

@@ -11,8 +11,8 @@ from textcnn_model.architecture.network_file import read_network_file
 from textcnn_model.architecture.padding import Padding, padding_for_training
 from textcnn_model.architecture.shapes import Shape, shortest_input, trace
 from textcnn_model.architecture.tables import fits, plan_tables, record_of
-from textcnn_model.bundle import Bundle
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import listing
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.cli import options
@@ -52,7 +52,7 @@ def _of_network(architecture: Architecture, tokens: int | None, vocabulary_size:
 
 
 def _of_bundle(bundle: Bundle, tokens: int | None) -> Iterator[str]:
-    from textcnn_model.sizing import memory_to_serve, vocabulary_size_of
+    from textcnn_model.runtime.memory import memory_to_serve, vocabulary_size_of
 
     config, rules = bundle.config, bundle.config.text_rules
     yield _field("Model", f"{bundle.name}, version {bundle.version}")

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import click
 
-from textcnn_model.config import Device, Graph
+from textcnn_model.bundle.config import Device, Graph
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.paths import local_path

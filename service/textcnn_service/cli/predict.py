@@ -10,8 +10,8 @@ from typing import cast
 import click
 import msgspec
 
-from textcnn_model.bundle import Bundle
-from textcnn_model.config import Device, TextRules
+from textcnn_model.bundle.config import Device, TextRules
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import DataError
 from textcnn_model.prediction import Prediction
 from textcnn_service.cli import options
@@ -42,8 +42,8 @@ def predict(
 
     Prints a line for each text: the label, a tab, and its probability; or a multi-label model's labels.
     """
-    from textcnn_model.batching import texts_per_block
     from textcnn_model.classifier import Classifier
+    from textcnn_model.runtime.buckets import texts_per_block
 
     classifier = Classifier(Bundle.open(model), device)
     stdin, size = cast(io.BufferedReader, sys.stdin.buffer), texts_per_block(len(classifier.labels))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from textcnn_model.allowance import cpu_allowance
-from textcnn_model.config import Device
+from textcnn_model.bundle.config import Device
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.options import Options
+from textcnn_model.runtime.cgroup_limits import cpu_allowance
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import one_cell
 

@@ -2,7 +2,7 @@
 
 import re
 
-from textcnn_model.config import ImportRecord, QuantizationRecord, Scores
+from textcnn_model.bundle.config import ImportRecord, QuantizationRecord, Scores
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

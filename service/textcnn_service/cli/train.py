@@ -11,8 +11,8 @@ from typing import Any, get_args
 import click
 
 from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM, TokenizerKind, read_network_file
-from textcnn_model.bundle import Destination
-from textcnn_model.config import Config, Device, Graph, TrainingRecord
+from textcnn_model.bundle.config import Config, Device, Graph, TrainingRecord
+from textcnn_model.bundle.files import Destination
 from textcnn_model.data.example import Example, is_multi_label
 from textcnn_model.data.labelled import read_labelled, read_texts
 from textcnn_model.data.read_options import ReadOptions

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from textcnn_model.config import Device
+from textcnn_model.bundle.config import Device
 from textcnn_service.server.errors import StartError
 
 LogFormat = Literal["auto", "json", "text"]

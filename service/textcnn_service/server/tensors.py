@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from textcnn_model.bundle.config import Config
 from textcnn_model.classifier import Classifier
-from textcnn_model.config import Config
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_model.options import Options
 from textcnn_model.results import Results

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import Self
 
-from textcnn_model.batching import work_of
 from textcnn_model.classifier import Classifier
 from textcnn_model.options import Options
+from textcnn_model.runtime.buckets import work_of
 
 _SECONDS_PER_BATCH = 0.03  # A batch blocks the event loop. At half this, bulk throughput falls by a tenth.
 _TRIAL = ["a short text, of about the length that most of them have, to time the model on"] * 8

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from textcnn_model.bundle import FILE_NAMES, WEIGHTS_FILE, Bundle
+from textcnn_model.bundle.files import FILE_NAMES, WEIGHTS_FILE, Bundle
 from textcnn_model.errors import BundleError, TextCNNError
 from textcnn_service.server.telemetry.shared_metrics import SharedMetrics, record_reload
 

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Iterable
 
-from textcnn_model.allowance import cpu_allowance
-from textcnn_model.bundle import Bundle
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.classifier import Classifier
 from textcnn_model.errors import listing
 from textcnn_model.fields import joined_texts
 from textcnn_model.results import Results
+from textcnn_model.runtime.cgroup_limits import cpu_allowance
 from textcnn_service.schemas import MAX_REPLY_BYTES
 from textcnn_service.server.context import RequestContext
 from textcnn_service.server.core.batcher import Batcher

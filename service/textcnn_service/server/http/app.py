@@ -11,7 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from textcnn_model.config import Device
+from textcnn_model.bundle.config import Device
 from textcnn_service.server.core.keys import read_keys
 from textcnn_service.server.core.reloading import ModelFolder, keep_current, open_all
 from textcnn_service.server.core.service import InferenceService

@@ -4,7 +4,7 @@ import asyncio
 import zlib
 from collections.abc import AsyncIterator
 
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_service.schemas import MAX_BODY_BYTES, MAX_TEXTS
 from textcnn_service.server.core.memory_limiter import SMALL_BYTES
 from textcnn_service.server.core.request import TOO_MANY_TEXTS

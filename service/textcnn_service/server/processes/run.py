@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import msgspec
 import uvloop
 
-from textcnn_model.bundle import Bundle
+from textcnn_model.bundle.files import Bundle
 from textcnn_service.server.core.heap import collect_rarely
 from textcnn_service.server.core.reloading import ModelFolder, keep_current, open_all
 from textcnn_service.server.errors import StartError

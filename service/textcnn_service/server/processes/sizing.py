@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import distributions
 
-from textcnn_model.allowance import cpu_allowance, memory_allowance
 from textcnn_model.architecture.footprint import PROCESS_BYTES, Memory
-from textcnn_model.bundle import Bundle
-from textcnn_model.config import Device
-from textcnn_model.sizing import memory_to_serve
+from textcnn_model.bundle.config import Device
+from textcnn_model.bundle.files import Bundle
+from textcnn_model.runtime.cgroup_limits import cpu_allowance, memory_allowance
+from textcnn_model.runtime.memory import memory_to_serve
 from textcnn_service.server.core.memory_limiter import CAPACITY_BYTES
 
 logger = logging.getLogger(__name__)

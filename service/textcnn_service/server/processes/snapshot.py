@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Self
 
-from textcnn_model.bundle import Bundle
+from textcnn_model.bundle.files import Bundle
 
 
 class Snapshot(Mapping[str, bytes]):

@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from textcnn_model.bundle import Bundle
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import BundleError
 from textcnn_service.server.core.heap import return_free_memory
 from textcnn_service.server.core.reloading import on_loader_thread

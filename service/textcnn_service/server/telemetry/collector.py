@@ -10,8 +10,8 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, InfoMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from textcnn_model.bundle.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_model.classifier import Classifier
-from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_service.server.routes import ROUTES
 from textcnn_service.server.telemetry.drift import drift_by_signal
 from textcnn_service.server.telemetry.shared_metrics import (

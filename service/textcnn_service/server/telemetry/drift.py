@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_service.server.telemetry.shared_metrics import MAX_LABELS, Rows
 
 MIN_TEXTS = 100

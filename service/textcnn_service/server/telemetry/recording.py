@@ -12,8 +12,8 @@ from typing import cast
 import msgspec
 import numpy as np
 
+from textcnn_model.bundle.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_model.classifier import Classifier
-from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_model.results import Output
 from textcnn_service.server.routes import ROUTES
 from textcnn_service.server.telemetry.shared_metrics import (

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_model.config import CONFIDENCE_EDGES, LENGTH_EDGES
+from textcnn_model.bundle.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_service.server.errors import REFUSALS
 from textcnn_service.server.routes import ROUTES
 

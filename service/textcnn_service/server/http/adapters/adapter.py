@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_model.errors import InvalidInputError
 from textcnn_service.server.context import Headers
 from textcnn_service.server.core.request import InferenceRequest, Part

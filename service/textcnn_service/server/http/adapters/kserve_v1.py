@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 import msgspec
 
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.fields import Text
 from textcnn_model.options import Options

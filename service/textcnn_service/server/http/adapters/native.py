@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import msgspec
 
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.options import Options
 from textcnn_model.results import Results

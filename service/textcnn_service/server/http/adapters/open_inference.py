@@ -6,7 +6,7 @@ from http import HTTPStatus
 import msgspec
 from msgspec.json import encode
 
-from textcnn_model.config import Config
+from textcnn_model.bundle.config import Config
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_service.server.core.request import Part
 from textcnn_service.server.http.adapters.adapter import JSON, Adapter, Reply, decoded, json_list

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from textcnn_model.architecture import layers
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.tables import plan_tables, record_of
-from textcnn_model.batching import Batching, CallSize
-from textcnn_model.bundle import GRAPH_FILE, Bundle
-from textcnn_model.session import Session
+from textcnn_model.bundle.files import GRAPH_FILE, Bundle
+from textcnn_model.runtime.buckets import Batching, CallSize
+from textcnn_model.runtime.session import Session
 
 SIZES = [CallSize(64, 8, margin=4), CallSize(256, 32, few_shapes=True)]
 PADDINGS = [Padding(), Padding(extra=3, longest=50), Padding(shortest=4, invariant=False)]

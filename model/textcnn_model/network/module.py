@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from textcnn_model.architecture import layers as spec
 from textcnn_model.architecture.shapes import Step, shortest_input, trace
-from textcnn_model.encoder import TokenIds
+from textcnn_model.runtime.tokenizer import TokenIds
 
 
 class TextCNN(nn.Module):

@@ -11,11 +11,11 @@ from typing import Any, Self
 
 import msgspec
 
-from textcnn_model.config import FORMAT_VERSION, Config
+from textcnn_model.bundle.config import FORMAT_VERSION, Config
+from textcnn_model.bundle.migration import migrate_config
+from textcnn_model.bundle.swap import FolderSwap
 from textcnn_model.errors import BundleError
-from textcnn_model.migration import migrate_config
 from textcnn_model.paths import local_path
-from textcnn_model.swap import FolderSwap
 
 CONFIG_FILE = "config.json"
 GRAPH_FILE = "model.onnx"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from textcnn_model.config import Config
-from textcnn_model.training.network import TextCNN
+from textcnn_model.bundle.config import Config
+from textcnn_model.network.module import TextCNN
 
 
 class Model(NamedTuple):

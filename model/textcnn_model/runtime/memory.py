@@ -1,8 +1,8 @@
 """How large a bundle's model is, known without loading it."""
 
 from textcnn_model.architecture.footprint import Memory, memory_for
-from textcnn_model.bundle import GRAPH_FILE, TOKENIZER_FILE, Bundle
-from textcnn_model.encoder import compile_tokenizer
+from textcnn_model.bundle.files import GRAPH_FILE, TOKENIZER_FILE, Bundle
+from textcnn_model.runtime.tokenizer import compile_tokenizer
 
 
 def vocabulary_size_of(bundle: Bundle) -> int:

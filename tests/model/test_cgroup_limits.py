@@ -1,7 +1,7 @@
 import pytest
 
-from textcnn_model.allowance import cpu_allowance, memory_allowance
 from textcnn_model.architecture.footprint import Memory
+from textcnn_model.runtime.cgroup_limits import cpu_allowance, memory_allowance
 from textcnn_service.server.processes.sizing import workers_that_fit
 
 

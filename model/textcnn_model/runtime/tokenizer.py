@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
-from textcnn_model.config import TextRules
+from textcnn_model.bundle.config import TextRules
 from textcnn_model.errors import InvalidInputError
 
 TokenIds = NDArray[np.int64]

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.tables import TablesRecord
-from textcnn_model.config import Config
-from textcnn_model.encoder import TokenIds
+from textcnn_model.bundle.config import Config
+from textcnn_model.runtime.tokenizer import TokenIds
 
 Run = Callable[[TokenIds], NDArray[np.float32]]  # [texts, time] to [texts, classes]
 

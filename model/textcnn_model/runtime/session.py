@@ -13,10 +13,10 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from textcnn_model.batching import MAX_TOKENS_IN_A_SMALL_CALL, Run
-from textcnn_model.config import Device
+from textcnn_model.bundle.config import Device
 from textcnn_model.errors import DeviceError, one_line
-from textcnn_model.huge_pages import in_huge_pages
+from textcnn_model.runtime.buckets import MAX_TOKENS_IN_A_SMALL_CALL, Run
+from textcnn_model.runtime.huge_pages import in_huge_pages
 
 logger = logging.getLogger(__name__)
 

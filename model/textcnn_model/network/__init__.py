@@ -1,0 +1,1 @@
+"""The PyTorch module that training, export and import share."""
