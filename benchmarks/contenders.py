@@ -15,7 +15,7 @@ from benchmarks.datasets import Task
 from textcnn_export.bundling import write_bundle
 from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_model.data.labelled import Labelled
-from textcnn_model.runtime.cgroup_limits import cpu_allowance
+from textcnn_model.runtime.cgroup_limits import cpu_limit
 from textcnn_model.training.device import torch_device
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
@@ -29,7 +29,7 @@ _FASTTEXT_LEAST_UPDATES = 250_000  # With 25 epochs of a small file, it has hard
 
 def one_core_each() -> ProcessPoolExecutor:
     os.environ["OMP_NUM_THREADS"] = "1"  # A run on each core is quicker than each run on every core.
-    return ProcessPoolExecutor(cpu_allowance(), get_context("spawn"))
+    return ProcessPoolExecutor(cpu_limit(), get_context("spawn"))
 
 
 def trained(task: Task, recipe: Recipe) -> Bundle:

@@ -17,7 +17,7 @@ from textcnn_export.bundling import read_model
 from textcnn_model import Classifier
 from textcnn_model.bundle.config import Device
 from textcnn_model.bundle.files import GRAPH_FILE, Bundle
-from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.buckets import LengthBucketer
 from textcnn_model.runtime.session import Session
 from textcnn_model.runtime.tokenizer import TokenIds
 
@@ -57,7 +57,7 @@ def main(data: Path, device: Device, large: int) -> None:
     click.echo("| | textcnn-serve | PyTorch eager | Ratio | Target |")
     random, texts = np.random.default_rng(0), workload.texts
     tokens = np.concatenate(on_cpu.run(texts).token_ids)
-    for rows in (1, 64, Batching.of(bundle.config, on_gpu=True).size.tokens // _TOKENS, large):
+    for rows in (1, 64, LengthBucketer.of(bundle.config, on_gpu=True).size.tokens // _TOKENS, large):
         batch = random.choice(tokens, (rows, _TOKENS))
         times = [[seconds_for(partial(run, batch)) for run in (session.run, eager)] for _ in range(4 * ROUNDS)]
         ours, theirs = rows / np.median(times, axis=0)

@@ -6,7 +6,7 @@ from textcnn_export.graph import Exported
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.errors import ExportError
 from textcnn_model.network.module import TextCNN
-from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.buckets import LengthBucketer
 from textcnn_model.runtime.session import Session
 
 TOLERANCE = 1e-5
@@ -22,9 +22,9 @@ def check_parity(network: TextCNN, padding: Padding, exported: Exported, toleran
     random = np.random.default_rng(0)
     lengths = [*_LENGTHS, *range(padding.shortest - 1, padding.shortest + 8)]
     texts = [random.integers(network.embedding.num_embeddings, size=length)[: padding.longest] for length in lengths]
-    plain = Batching(padding.in_full())
+    plain = LengthBucketer(padding.in_full())
     expected = np.concatenate([plain.run(network.probabilities, [text]) for text in texts])
-    session, served = Session(exported.serialized), Batching(padding, exported.end_id)
+    session, served = Session(exported.serialized), LengthBucketer(padding, exported.end_id)
     alone = np.concatenate([served.run(session.run, [text]) for text in texts])
     differences = np.abs(np.stack([alone, served.run(session.run, texts)]) - expected).max(axis=(0, 2))
     if not differences.max() <= tolerance:  # Written so that NaN fails.

@@ -12,9 +12,9 @@ from textcnn_model.bundle.config import QuantizationRecord, Sums
 from textcnn_model.decisions import chosen_labels
 from textcnn_model.errors import ExportError
 from textcnn_model.network.model import Model
-from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.buckets import LengthBucketer
 from textcnn_model.runtime.session import Session
-from textcnn_model.runtime.tokenizer import Encoder, compile_tokenizer
+from textcnn_model.runtime.tokenizer import TextTokenizer, compile_tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +33,12 @@ def check_quantizable(model: Model, texts: Sequence[str]) -> None:
 
 def quantize(model: Model, exact: Exported, texts: Sequence[str]) -> tuple[Exported, QuantizationRecord]:
     config = model.config
-    token_ids, _ = Encoder(compile_tokenizer(model.tokenizer_json), config.text_rules).encode(texts)
+    token_ids, _ = TextTokenizer(compile_tokenizer(model.tokenizer_json), config.text_rules).encode(texts)
 
     def probabilities(exported: Exported) -> NDArray[np.float32]:
-        return Batching(config.text_rules.padding, exported.end_id).run(Session(exported.serialized).run, token_ids)
+        return LengthBucketer(config.text_rules.padding, exported.end_id).run(
+            Session(exported.serialized).run, token_ids
+        )
 
     expected = probabilities(exact)
     for sums in get_args(Sums):

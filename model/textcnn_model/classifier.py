@@ -21,13 +21,13 @@ from textcnn_model.fields import Text, joined_texts
 from textcnn_model.options import Options
 from textcnn_model.prediction import Explanation, Prediction
 from textcnn_model.results import Output, Results
-from textcnn_model.runtime.buckets import Batching, texts_per_block, work_of
-from textcnn_model.runtime.cgroup_limits import cpu_allowance
+from textcnn_model.runtime.buckets import LengthBucketer, cost_of, texts_per_block
+from textcnn_model.runtime.cgroup_limits import cpu_limit
 from textcnn_model.runtime.session import CPU, Session
-from textcnn_model.runtime.tokenizer import Encoder, TokenIds, compile_tokenizer
+from textcnn_model.runtime.tokenizer import TextTokenizer, TokenIds, compile_tokenizer
 
 # Enough to sort into calls with almost no padding, and few enough to keep memory flat.
-_WORK_PER_BLOCK = 200_000
+_COST_PER_BLOCK = 200_000
 _NO_WEIGHTS = f"its {WEIGHTS_FILE} is missing or has changed; copy the model again, with that file"
 
 Kept = TypeVar("Kept")
@@ -44,16 +44,18 @@ class Classifier:
         self.version = bundle.version
         self.config = bundle.config
         self.labels = list(bundle.config.labels)
-        self._threads = threads or cpu_allowance()
-        self._encoder = Encoder(compile_tokenizer(bundle.read(TOKENIZER_FILE).decode()), bundle.config.text_rules)
-        self._session = Session(bundle.read(GRAPH_FILE), device, Batching.of(bundle.config, on_gpu=True).warm_up)
+        self._threads = threads or cpu_limit()
+        self._tokenizer = TextTokenizer(
+            compile_tokenizer(bundle.read(TOKENIZER_FILE).decode()), bundle.config.text_rules
+        )
+        self._session = Session(bundle.read(GRAPH_FILE), device, LengthBucketer.of(bundle.config, on_gpu=True).warm_up)
         self.provider = self._session.provider
         self.on_gpu = self.provider != CPU
         if threads:  # The tokenizer has one limit for the whole process. On the CPU, blocks already use every thread.
             tokenizers.set_max_threads(threads if self.on_gpu else 1)
-        self._batching = Batching.of(bundle.config, self.on_gpu)
+        self._bucketer = LengthBucketer.of(bundle.config, self.on_gpu)
         if not self.on_gpu:  # A GPU was warmed up as its session started.
-            self._batching.warm_up(self._session.run)
+            self._bucketer.warm_up(self._session.run)
         classes = self.predict_proba(["warm up"]).shape[1]
         if not classes == len(self.labels) == len(set(self.labels)):
             raise damaged(bundle.folder / CONFIG_FILE, f"it should list {classes} different labels")
@@ -69,7 +71,7 @@ class Classifier:
 
     def predict_proba(self, texts: Iterable[Text]) -> NDArray[np.float32]:
         """Probabilities [texts, classes], with the columns in the order of `labels`."""
-        blocks = self._map_blocks(lambda block: self._probabilities(self._encoder.encode(block)[0]), texts)
+        blocks = self._map_blocks(lambda block: self._probabilities(self._tokenizer.encode(block)[0]), texts)
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
     def predict(
@@ -88,7 +90,7 @@ class Classifier:
     def run(self, texts: list[str]) -> Output:
         """One batch, in this thread, for callers that do their own batching."""
         started = perf_counter()
-        encoded = self._encoder.read(texts)
+        encoded = self._tokenizer.read(texts)
         tokenized = perf_counter()
         probabilities = self._probabilities(encoded.token_ids)
         finished = perf_counter()
@@ -106,7 +108,7 @@ class Classifier:
     def release_spare_memory(self) -> None:
         """Free the scratch memory that very long texts took, if a second has passed since."""
         if self._session.has_spare_memory():
-            self._batching.run(partial(self._session.run, release=True), self._encoder.encode([""])[0])
+            self._bucketer.run(partial(self._session.run, release=True), self._tokenizer.encode([""])[0])
 
     def _map_blocks(self, work: Callable[[list[str]], Kept], texts: Iterable[Text]) -> list[Kept]:
         blocks = _blocks(joined_texts(checked_texts(texts), self.config.text_fields), len(self.labels))
@@ -118,7 +120,7 @@ class Classifier:
     def _probabilities(self, token_ids: list[TokenIds]) -> NDArray[np.float32]:
         if not token_ids:
             return np.empty((0, len(self.labels)), dtype=np.float32)
-        return self._batching.run(self._session.run, token_ids)
+        return self._bucketer.run(self._session.run, token_ids)
 
     def _explain(self, text: str, token_ids: TokenIds, column: int) -> Explanation:
         return self._explainer.explain(text, token_ids, column)
@@ -135,7 +137,7 @@ class Classifier:
     def _explainer(self) -> Explainer:
         if not self.why_not_explainable():
             try:
-                return Explainer(self._bundle, self._encoder)
+                return Explainer(self._bundle, self._tokenizer)
             except BundleError:  # The file was written over after it was checked.
                 self._weights_problem = _NO_WEIGHTS
         raise InvalidInputError(f"{self.name} cannot explain its predictions: {self.why_not_explainable()}")
@@ -151,5 +153,5 @@ def _unpickled(bundle: Bundle, device: Device, threads: int | None) -> Classifie
 
 
 def _blocks(texts: list[str], labels: int) -> list[list[str]]:
-    size = max(1, min(len(texts) * _WORK_PER_BLOCK // (work_of(texts) or 1), texts_per_block(labels)))
+    size = max(1, min(len(texts) * _COST_PER_BLOCK // (cost_of(texts) or 1), texts_per_block(labels)))
     return [texts] if size >= len(texts) else [texts[start : start + size] for start in range(0, len(texts), size)]

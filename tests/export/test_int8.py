@@ -11,7 +11,7 @@ from textcnn_model.architecture.padding import padding_as_trained
 from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import ExportError
 from textcnn_model.network.module import TextCNN
-from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.buckets import LengthBucketer
 from textcnn_model.runtime.session import Session
 
 TEXTS = [line.rpartition(",")[0].strip('"') for line in TICKETS.read_text().splitlines()[1:]]
@@ -96,7 +96,7 @@ def test_any_first_layer_is_close_to_pytorch_whatever_its_neighbours(stack, sums
     padding = padding_as_trained(network.architecture)
     texts = [np.random.default_rng(length).integers(50, size=length) for length in range(30)]
     exported = graph.export_byte_graph(network, padding, sums)
-    served, run = Batching(padding, exported.end_id), Session(exported.serialized).run
+    served, run = LengthBucketer(padding, exported.end_id), Session(exported.serialized).run
     together = served.run(run, texts)
-    np.testing.assert_allclose(together, Batching(padding).run(network.probabilities, texts), atol=0.015)
+    np.testing.assert_allclose(together, LengthBucketer(padding).run(network.probabilities, texts), atol=0.015)
     np.testing.assert_allclose(together, np.concatenate([served.run(run, [text]) for text in texts]), atol=1e-6)

@@ -15,7 +15,7 @@ from textcnn_model.architecture.padding import padding_as_trained, padding_for_t
 from textcnn_model.architecture.shapes import check, shortest_input, trace
 from textcnn_model.errors import NetworkError
 from textcnn_model.network.module import Conv, TextCNN
-from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.buckets import LengthBucketer
 from textcnn_model.runtime.session import Session
 
 pytestmark = pytest.mark.slow
@@ -113,10 +113,10 @@ def assert_all_agree(architecture, trained_here):
     padded = [np.pad(text, (0, (architecture.length or padding.length_of(len(text))) - len(text))) for text in texts]
     expected = np.concatenate([stock_pytorch(network).probabilities(text[None]) for text in padded])
     for exported in graphs:
-        run, batching = Session(exported.serialized).run, Batching(padding, exported.end_id)
-        alone = np.concatenate([batching.run(run, [text]) for text in texts])
+        run, bucketer = Session(exported.serialized).run, LengthBucketer(padding, exported.end_id)
+        alone = np.concatenate([bucketer.run(run, [text]) for text in texts])
         np.testing.assert_allclose(alone, expected, atol=1e-5, rtol=0, err_msg=f"{exported.graph}: {architecture}")
-        np.testing.assert_allclose(batching.run(run, texts), alone, atol=1e-6, rtol=0, err_msg=str(architecture))
+        np.testing.assert_allclose(bucketer.run(run, texts), alone, atol=1e-6, rtol=0, err_msg=str(architecture))
     return graphs
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from textcnn_model.architecture.footprint import Memory
-from textcnn_model.runtime.cgroup_limits import cpu_allowance, memory_allowance
+from textcnn_model.runtime.cgroup_limits import cpu_limit, memory_limit
 from textcnn_service.server.processes.sizing import workers_that_fit
 
 
@@ -18,7 +18,7 @@ def test_a_cgroup_limits_cores_and_memory(tmp_path, files):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
-    assert (cpu_allowance(tmp_path, tmp_path / "own"), memory_allowance(tmp_path, tmp_path / "own")) == (1, 1000)
+    assert (cpu_limit(tmp_path, tmp_path / "own"), memory_limit(tmp_path, tmp_path / "own")) == (1, 1000)
 
 
 def test_workers_leave_room_for_a_reload():

@@ -18,7 +18,7 @@ from textcnn_model.errors import DeviceError, InvalidInputError
 from textcnn_model.options import Options
 from textcnn_model.results import Results
 from textcnn_model.runtime import session
-from textcnn_model.runtime.tokenizer import Encoder, compile_tokenizer
+from textcnn_model.runtime.tokenizer import TextTokenizer, compile_tokenizer
 from textcnn_service.cli.serve import DEMO
 
 WORDS = TICKETS.read_text().split()
@@ -74,7 +74,7 @@ def test_a_long_text_is_read_to_the_limit_and_no_further(classifier):
 
 
 def test_a_typed_pad_token_is_just_text(bundle, classifier):
-    encoder = Encoder(compile_tokenizer((bundle / TOKENIZER_FILE).read_text()), classifier.config.text_rules)
+    encoder = TextTokenizer(compile_tokenizer((bundle / TOKENIZER_FILE).read_text()), classifier.config.text_rules)
     [typed, spaced], _ = encoder.encode(["[PAD]", "[ pad ]"])
     assert typed.tolist() == spaced.tolist()
     assert classifier.config.text_rules.padding.pad_id not in typed

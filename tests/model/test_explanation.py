@@ -18,8 +18,8 @@ from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.explanation.spans import token_spans
-from textcnn_model.runtime.buckets import Batching
-from textcnn_model.runtime.tokenizer import Encoder
+from textcnn_model.runtime.buckets import LengthBucketer
+from textcnn_model.runtime.tokenizer import TextTokenizer
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.vocabulary.tokenizer import Scheme
@@ -35,7 +35,7 @@ def trained(folder, *layers):
 
 def assert_terms_add_up(folder):
     classifier, network = Classifier.load(folder), read_model(Bundle.open(folder)).network.eval()
-    as_trained = Batching(classifier.config.text_rules.padding.in_full())
+    as_trained = LengthBucketer(classifier.config.text_rules.padding.in_full())
     predictions = classifier.predict(TEXTS, explain=True)
     for text, ids, prediction in zip(TEXTS, classifier.run(TEXTS).token_ids, predictions, strict=True):
         why = prediction.explanation
@@ -84,7 +84,7 @@ def test_the_deciding_phrase_is_the_one_a_reader_would_pick(bundle):
 
 
 def spans_of(scheme, tokens, text):
-    encode = Encoder(scheme.tokenizer(tokens).compile(), TextRules(1000)).bare_ids
+    encode = TextTokenizer(scheme.tokenizer(tokens).compile(), TextRules(1000)).bare_ids
     return [text[start:end] for start, end in token_spans(text, encode([text])[0], encode)]
 
 
@@ -116,7 +116,7 @@ def test_a_character_that_gives_several_tokens_is_the_span_of_each():
 
 @given(text=st.text())
 def test_spans_are_in_order_and_inside_any_text(text):
-    encode = Encoder(Scheme().tokenizer(LETTERS).compile(), TextRules(1000)).bare_ids
+    encode = TextTokenizer(Scheme().tokenizer(LETTERS).compile(), TextRules(1000)).bare_ids
     spans = token_spans(text, encode([text])[0], encode)
     assert len(spans) == len(encode([text])[0])
     assert np.all(np.diff(np.array([(0, 0), *spans]), axis=0) >= 0)

@@ -14,8 +14,8 @@ from textcnn_model.data.labelled import Labelled, read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import DataError, DeviceError, EmbeddingError, NetworkError
 from textcnn_model.network.module import TextCNN
-from textcnn_model.runtime.buckets import Batching
-from textcnn_model.runtime.tokenizer import Encoder, compile_tokenizer
+from textcnn_model.runtime.buckets import LengthBucketer
+from textcnn_model.runtime.tokenizer import TextTokenizer, compile_tokenizer
 from textcnn_model.training.calibration import calibrate
 from textcnn_model.training.device import torch_device
 from textcnn_model.training.folds import NEVER_HELD_OUT, assign_folds, without_copies
@@ -55,11 +55,11 @@ def test_a_training_batch_has_the_values_and_gradients_of_its_texts_alone(kernel
     architecture = Architecture(6, (Parallel(tuple(map(branch, kernels))),))
     network, padding = TextCNN(50, architecture, classes=3), padding_for_training(architecture)
     network.embedding.weight.detach()[0] = 0
-    batching = Batching(padding)
+    bucketer = LengthBucketer(padding)
     texts = [torch.randint(1, 50, (length,)).numpy() for length in (0, 1, 7, 7, 12)]
-    expected = torch.cat([network(torch.from_numpy(batching.pad([text]))) for text in texts])
-    inverse = torch.from_numpy(batching.pad(texts))
-    actual = pass_for(network, padding)(network.embedding.weight, inverse, batching.lengths(texts))
+    expected = torch.cat([network(torch.from_numpy(bucketer.pad([text]))) for text in texts])
+    inverse = torch.from_numpy(bucketer.pad(texts))
+    actual = pass_for(network, padding)(network.embedding.weight, inverse, bucketer.lengths(texts))
     torch.testing.assert_close(actual, expected)
     upstream = torch.randn_like(expected)
     ours, theirs = (torch.autograd.grad(each, list(network.parameters()), upstream) for each in (actual, expected))
@@ -91,10 +91,10 @@ def test_every_row_is_learnt_from_and_none_flatters_the_scores():
     draw = random.Random(0)
     rows = [("".join(draw.choices("abcdefghijklmnopqrst", k=3)), draw.choice("ab")) for _ in range(60)]
     model = train(examples_of(rows), embedding_dim=32, filters=64, epochs=150, tokenizer="char")
-    token_ids, _ = Encoder(compile_tokenizer(model.tokenizer_json), model.config.text_rules).encode(
+    token_ids, _ = TextTokenizer(compile_tokenizer(model.tokenizer_json), model.config.text_rules).encode(
         [t for t, _ in rows]
     )
-    logits = Batching(model.config.text_rules.padding).run(model.network.logits, token_ids)
+    logits = LengthBucketer(model.config.text_rules.padding).run(model.network.logits, token_ids)
     margins = logits[:, 1] - logits[:, 0]
     of_a, of_b = (margins[[label == each for _, label in rows]] for each in "ab")
     assert (of_a[:, None] < of_b).mean() > 0.99
@@ -189,7 +189,7 @@ def test_a_rare_class_is_learned():
         filters=16,
         epochs=30,
     )
-    token_ids, _ = Encoder(compile_tokenizer(model.tokenizer_json), model.config.text_rules).encode(
+    token_ids, _ = TextTokenizer(compile_tokenizer(model.tokenizer_json), model.config.text_rules).encode(
         ["order 9 exploded"]
     )
     assert model.config.labels[model.network(torch.from_numpy(token_ids[0])[None]).argmax()] == "rare"

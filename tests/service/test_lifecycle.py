@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support import TEXTCNN, post_bytes, read_reply, serving, steady_load, textcnn, wait_until
-from textcnn_model.runtime.cgroup_limits import cpu_allowance
+from textcnn_model.runtime.cgroup_limits import cpu_limit
 
 BODY = {"text": "refund"}
 EACH_SIZE = pytest.mark.parametrize("workers", [1, 2])
@@ -23,7 +23,7 @@ def is_running(process):
         return False
 
 
-@pytest.mark.skipif(cpu_allowance() < 2 or not shutil.which("taskset"), reason="needs two cores and taskset")
+@pytest.mark.skipif(cpu_limit() < 2 or not shutil.which("taskset"), reason="needs two cores and taskset")
 @pytest.mark.parametrize("cores", [1, 2])
 def test_workers_default_to_the_cores_allowed(bundle, cores):
     mask = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))

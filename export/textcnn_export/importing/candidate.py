@@ -12,8 +12,8 @@ from textcnn_export.importing.settings import NO_TOKEN, ImportOptions
 from textcnn_export.importing.source import ForeignModel
 from textcnn_export.importing.tokenizing import SPLITTERS, Tokenizing, build_tokenizing
 from textcnn_model.bundle.config import TextRules
-from textcnn_model.runtime.buckets import Batching
-from textcnn_model.runtime.tokenizer import Encoder
+from textcnn_model.runtime.buckets import LengthBucketer
+from textcnn_model.runtime.tokenizer import TextTokenizer
 from textcnn_model.training.recipe import Recipe
 
 
@@ -41,14 +41,14 @@ class Candidate:
             drop_unknown=settings.unk_token == NO_TOKEN,
             special_tokens=settings.special_tokens and settings.tokenizer not in SPLITTERS,
         )
-        self.encoder = Encoder(self.tokenizing.compiled, self.rules)
+        self.tokenizer = TextTokenizer(self.tokenizing.compiled, self.rules)
 
     def changed(self, **changes: object) -> "Candidate":
         return Candidate(self.source, replace(self.settings, **changes), self._tokenize)  # type: ignore[arg-type]
 
     def differences(self, references: Sequence[Reference]) -> NDArray[np.float64]:
         """The largest difference in a probability, for each reference."""
-        token_ids, _ = self.encoder.encode([reference.text for reference in references])
-        ours = Batching(self.rules.padding, fixed_batch=self.network.fixed_batch).run(self.network.run, token_ids)
+        token_ids, _ = self.tokenizer.encode([reference.text for reference in references])
+        ours = LengthBucketer(self.rules.padding, fixed_batch=self.network.fixed_batch).run(self.network.run, token_ids)
         differences: NDArray[np.float64] = np.abs(ours - [each.probabilities for each in references]).max(axis=1)
         return np.nan_to_num(differences, nan=1)

@@ -58,7 +58,7 @@ def _longest_that_agrees(
     candidate: Candidate, references: Sequence[Reference], differences: NDArray[np.float64]
 ) -> int | None:
     """In tokens, if every reference that differs is longer than several that agree."""
-    lengths = np.array(list(map(len, candidate.encoder.encode([reference.text for reference in references])[0])))
+    lengths = np.array(list(map(len, candidate.tokenizer.encode([reference.text for reference in references])[0])))
     shortest_differing = lengths[differences > TOLERANCE].min()
     shorter = np.unique(lengths[lengths < shortest_differing])
     # A longer text agrees by luck if its best windows come early, but most must differ.

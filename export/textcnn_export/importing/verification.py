@@ -10,7 +10,7 @@ from textcnn_export.importing.diagnosis import TOLERANCE, likely_cause
 from textcnn_export.importing.files import Reference
 from textcnn_model.bundle.config import ImportRecord
 from textcnn_model.errors import ForeignModelError, listing
-from textcnn_model.runtime.tokenizer import Encoder
+from textcnn_model.runtime.tokenizer import TextTokenizer
 from textcnn_model.training.recipe import Recipe
 
 
@@ -32,8 +32,8 @@ def verify(candidate: Candidate, references: Sequence[Reference] | None) -> Impo
 
 def _untested(candidate: Candidate, texts: list[str]) -> Iterator[str]:
     rules = candidate.rules
-    token_ids, truncated = candidate.encoder.encode(texts)
-    keeping = Encoder(candidate.tokenizing.compiled, msgspec.structs.replace(rules, drop_unknown=False))
+    token_ids, truncated = candidate.tokenizer.encode(texts)
+    keeping = TextTokenizer(candidate.tokenizing.compiled, msgspec.structs.replace(rules, drop_unknown=False))
     with_unknowns, _ = keeping.encode(texts)
     if rules.max_tokens != Recipe.max_tokens and not any(truncated):
         yield f"truncation (no text is over the length of {rules.max_tokens:,} tokens)"

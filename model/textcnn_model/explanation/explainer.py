@@ -7,24 +7,24 @@ from textcnn_model.errors import InvalidInputError
 from textcnn_model.explanation.spans import Span, token_spans
 from textcnn_model.explanation.terms import Terms
 from textcnn_model.prediction import Explanation, Phrase
-from textcnn_model.runtime.buckets import Batching
-from textcnn_model.runtime.tokenizer import Encoder, TokenIds
+from textcnn_model.runtime.buckets import LengthBucketer
+from textcnn_model.runtime.tokenizer import TextTokenizer, TokenIds
 
 MAX_CHARACTERS = 100_000
 _DECIMALS = 6
 
 
 class Explainer:
-    def __init__(self, bundle: Bundle, encoder: Encoder) -> None:
+    def __init__(self, bundle: Bundle, tokenizer: TextTokenizer) -> None:
         self._terms = Terms(bundle)
-        self._encoder = encoder
+        self._tokenizer = tokenizer
         self._labels = bundle.config.labels
         self._rules = bundle.config.text_rules
 
     def explain(self, text: str, token_ids: TokenIds, column: int) -> Explanation:
         if len(text) > MAX_CHARACTERS:
             raise InvalidInputError(f"a text has {len(text):,} characters, and `explain` takes {MAX_CHARACTERS:,}")
-        [padded] = Batching(self._rules.padding).pad([token_ids])
+        [padded] = LengthBucketer(self._rules.padding).pad([token_ids])
         spans = self._spans(text, token_ids.tolist(), len(padded))
         weights: dict[Span | None, float] = defaultdict(float)
         for positions, weight in self._terms.of(padded, column):
@@ -40,10 +40,10 @@ class Explainer:
 
     def _spans(self, text: str, served: list[int], length: int) -> dict[int, Span]:
         """By position in the padded text. Pads and special tokens have none."""
-        [every_id] = self._encoder.bare_ids([text])
-        count = len(served) - self._encoder.empty_length
+        [every_id] = self._tokenizer.bare_ids([text])
+        count = len(served) - self._tokenizer.empty_length
         first = 0 if self._rules.truncation_side == "right" else len(every_id) - count
         kept = slice(first, first + count)
         specials = next(at for at in range(len(served) + 1) if served[at : at + count] == every_id[kept])
         pads = length - len(served) if self._rules.padding.side == "left" else 0
-        return dict(enumerate(token_spans(text, every_id, self._encoder.bare_ids)[kept], start=pads + specials))
+        return dict(enumerate(token_spans(text, every_id, self._tokenizer.bare_ids)[kept], start=pads + specials))

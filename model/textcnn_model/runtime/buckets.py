@@ -15,7 +15,7 @@ from textcnn_model.runtime.tokenizer import TokenIds
 
 Run = Callable[[TokenIds], NDArray[np.float32]]  # [texts, time] to [texts, classes]
 
-_WORK_PER_TEXT = 50
+_COST_PER_TEXT = 50
 _PROBABILITIES_PER_BLOCK = 2**19
 _USUAL_TOKENS = 128
 _ROW_BYTES = 2**22  # With more, the rows that a call looks up leave the cache.
@@ -42,9 +42,9 @@ def _lookup_size(tables: TablesRecord, on_gpu: bool) -> CallSize:
     return CallSize(min(_ROW_BYTES // bytes_per_token, MAX_TOKENS_IN_A_SMALL_CALL), 112, margin)
 
 
-def work_of(texts: Sequence[str]) -> int:
+def cost_of(texts: Sequence[str]) -> int:
     """A measure of the time that texts will take, known before tokenizing. A character counts as one."""
-    return sum(map(len, texts)) + _WORK_PER_TEXT * len(texts)
+    return sum(map(len, texts)) + _COST_PER_TEXT * len(texts)
 
 
 def texts_per_block(labels: int) -> int:
@@ -53,7 +53,7 @@ def texts_per_block(labels: int) -> int:
 
 
 @dataclass(frozen=True)
-class Batching:
+class LengthBucketer:
     padding: Padding
     end_id: int | None = None
     fixed_batch: int | None = None

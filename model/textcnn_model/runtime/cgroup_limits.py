@@ -9,14 +9,14 @@ from pathlib import Path
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def cpu_allowance(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+def cpu_limit(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
     """The smaller of the affinity mask and the cgroup quota. More threads than that only get throttled."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limits = _limits(cgroups, membership, "cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
     return max(1, min([cores, *(math.floor(quota / period) for quota, period in limits)]))
 
 
-def memory_allowance(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
+def memory_limit(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
     """In bytes: the smaller of the machine's memory and the cgroup limit."""
     limits = _limits(cgroups, membership, "memory", ["memory.max"], ["memory.limit_in_bytes"])
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(limit for [limit] in limits)])

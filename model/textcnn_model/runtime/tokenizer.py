@@ -26,7 +26,7 @@ def compile_tokenizer(tokenizer_json: str) -> CompiledTokenizer:
     return Tokenizer.from_str(tokenizer_json).compile()
 
 
-class Encoder:
+class TextTokenizer:
     def __init__(self, tokenizer: CompiledTokenizer, rules: TextRules) -> None:
         self._tokenizer = tokenizer
         self._rules = rules

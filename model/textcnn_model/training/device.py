@@ -13,7 +13,7 @@ from textcnn_model.architecture.shapes import trace
 from textcnn_model.architecture.stem import stem_of
 from textcnn_model.bundle.config import Device
 from textcnn_model.errors import DeviceError, NetworkError, one_line
-from textcnn_model.runtime.cgroup_limits import memory_allowance
+from textcnn_model.runtime.cgroup_limits import memory_limit
 from textcnn_model.training.schedule import Schedule
 
 logger = logging.getLogger(__name__)
@@ -72,4 +72,4 @@ def _memory_of(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return min([memory_allowance(), *(limit for limit in limits if limit != resource.RLIM_INFINITY)])
+    return min([memory_limit(), *(limit for limit in limits if limit != resource.RLIM_INFINITY)])

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.stem import stem_of
 from textcnn_model.network.module import Conv, TextCNN
-from textcnn_model.runtime.buckets import Batching
+from textcnn_model.runtime.buckets import LengthBucketer
 from textcnn_model.runtime.tokenizer import TokenIds
 from textcnn_model.training.loss import Loss
 from textcnn_model.training.passes import pass_for
@@ -37,7 +37,7 @@ def fit(
 ) -> None:
     """Train in place, on the device that the network and the loss are on."""
     table = network.embedding.weight.detach()
-    batching, forward = Batching(padding), pass_for(network, padding)
+    bucketer, forward = LengthBucketer(padding), pass_for(network, padding)
     _initialise(network, loss)
     parameters = [*network.layers.parameters(), *network.output.parameters()]
     optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
@@ -55,8 +55,8 @@ def fit(
         # Noise changes the lengths, and texts of one length can share a call.
         by_length = sorted(zip(unsorted, token_ids_of(unsorted), strict=True), key=lambda pair: len(pair[1]))
         batch, token_ids = [row for row, _ in by_length], [ids for _, ids in by_length]
-        lengths = batching.lengths(token_ids)
-        tokens, inverse = _noisy_batch(batching.pad(token_ids), schedule, table.device)
+        lengths = bucketer.lengths(token_ids)
+        tokens, inverse = _noisy_batch(bucketer.pad(token_ids), schedule, table.device)
         vectors = table[tokens].requires_grad_()
         kept = (torch.rand_like(vectors) >= schedule.embedding_dropout) / (1 - schedule.embedding_dropout)
         kept[0] = 0  # The pad's row never moves.

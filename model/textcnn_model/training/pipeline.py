@@ -17,7 +17,7 @@ from textcnn_model.evaluation.held_out import encode_held_out
 from textcnn_model.evaluation.scores import overall_scores
 from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.network.model import Model
-from textcnn_model.runtime.cgroup_limits import cpu_allowance
+from textcnn_model.runtime.cgroup_limits import cpu_limit
 from textcnn_model.training.dataset import make_dataset
 from textcnn_model.training.device import torch_device
 from textcnn_model.training.recipe import Recipe
@@ -34,7 +34,7 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
     """It learns from every row of `data`. It is measured on `dev`, or else by runs that each leave some rows out."""
     dataset = make_dataset(data, dev, recipe)
     texts, on = [example.text for example in dataset.examples], torch_device(device)
-    torch.set_num_threads(min(cpu_allowance(), torch.get_num_threads()))
+    torch.set_num_threads(min(cpu_limit(), torch.get_num_threads()))
     torch.manual_seed(recipe.seed)
     ignored = () if recipe.tokenizer == "char" else markup_to_ignore(dataset.examples)
     vocabulary = build_vocabulary([*texts, *dataset.unlabelled], recipe, ignored)
@@ -49,7 +49,7 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
     network = runs.final_network()
     calibration.fold_into(network)
 
-    held_out_ids, _ = trainer.encoder.encode([example.text for example in outcomes.examples])
+    held_out_ids, _ = trainer.tokenizer.encode([example.text for example in outcomes.examples])
     record = TrainingRecord(
         date=datetime.now(UTC).replace(microsecond=0),
         data_fingerprint=fingerprint(data.examples),
@@ -60,7 +60,7 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
         epochs=trainer.epochs,
         seed=recipe.seed,
         temperature=1 / calibration.scale,
-        token_rates=token_rates(*trainer.encoder.encode(texts)),
+        token_rates=token_rates(*trainer.tokenizer.encode(texts)),
         validation=overall_scores(outcomes) if outcomes.examples else None,
         validation_distribution=distribution(outcomes, held_out_ids) if outcomes.examples else None,
         validation_folds=len(dataset.held_out) if dev is None else 0,

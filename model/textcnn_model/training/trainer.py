@@ -9,8 +9,8 @@ from torch import Tensor
 from textcnn_model.architecture.padding import padding_for_training
 from textcnn_model.bundle.config import TextRules
 from textcnn_model.network.module import TextCNN
-from textcnn_model.runtime.buckets import Batching
-from textcnn_model.runtime.tokenizer import Encoder, TokenIds, compile_tokenizer
+from textcnn_model.runtime.buckets import LengthBucketer
+from textcnn_model.runtime.tokenizer import TextTokenizer, TokenIds, compile_tokenizer
 from textcnn_model.training.bag import fit_bag
 from textcnn_model.training.dataset import Dataset, Lesson
 from textcnn_model.training.device import check_fits
@@ -29,18 +29,20 @@ class Trainer:
         self._vocabulary, self._recipe, self._device, self._classes = vocabulary, recipe, device, len(dataset.columns)
         tokenizer = compile_tokenizer(vocabulary.tokenizer_json)
         sample = [example.text for example in dataset.examples[:: len(dataset.examples) // 1000 + 1]]
-        mean_tokens = np.mean([len(ids) for ids in Encoder(tokenizer, TextRules(recipe.max_tokens)).encode(sample)[0]])
+        mean_tokens = np.mean(
+            [len(ids) for ids in TextTokenizer(tokenizer, TextRules(recipe.max_tokens)).encode(sample)[0]]
+        )
         self.architecture = recipe.architecture(
             vocabulary.table.shape[1], dataset.multi_label, self._classes, float(mean_tokens)
         )
         self.rules = TextRules(self.architecture.length or recipe.max_tokens, padding_for_training(self.architecture))
-        self.encoder = Encoder(tokenizer, self.rules)
+        self.tokenizer = TextTokenizer(tokenizer, self.rules)
         # Single characters are for codes and sequences, where a typo makes another code.
         self._noise = Noise(dataset.examples, vocabulary.tokens, recipe.seed) if recipe.tokenizer != "char" else str
 
     def train(self, lesson: Lesson, title: str) -> TextCNN:
         vocabulary, padding, texts = self._vocabulary, self.rules.padding, lesson.texts
-        token_ids, _ = self.encoder.encode(texts)
+        token_ids, _ = self.tokenizer.encode(texts)
         schedule = plan_schedule(
             list(map(len, token_ids)), self._recipe.epochs, vocabulary.source != "random", lesson.taught
         )
@@ -51,7 +53,7 @@ class Trainer:
 
         def batch(rows: list[int]) -> list[TokenIds]:
             noisy = {row: text for row in rows if (text := self._noise(texts[row])) is not texts[row]}
-            changed = dict(zip(noisy, self.encoder.encode(list(noisy.values()))[0], strict=True))
+            changed = dict(zip(noisy, self.tokenizer.encode(list(noisy.values()))[0], strict=True))
             return [changed.get(row, token_ids[row]) for row in rows]
 
         fit(
@@ -71,4 +73,4 @@ class Trainer:
         return network
 
     def logits(self, network: TextCNN, texts: Sequence[str]) -> Tensor:
-        return torch.from_numpy(Batching(self.rules.padding).run(network.logits, self.encoder.encode(texts)[0]))
+        return torch.from_numpy(LengthBucketer(self.rules.padding).run(network.logits, self.tokenizer.encode(texts)[0]))

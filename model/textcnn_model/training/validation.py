@@ -66,4 +66,4 @@ def _answers(run: Run, config: Config, calibration: Calibration, trainer: Traine
     for start in range(0, len(run.held_out), size):
         texts = [example.text for example in run.held_out[start : start + size]]
         probabilities = run.network.output_activation(calibration(trainer.logits(run.network, texts)))
-        yield from answers_in(Output(config, trainer.encoder.read(texts), probabilities.numpy()))
+        yield from answers_in(Output(config, trainer.tokenizer.read(texts), probabilities.numpy()))

@@ -11,7 +11,7 @@ import click
 from textcnn_model.bundle.config import Device
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.options import Options
-from textcnn_model.runtime.cgroup_limits import cpu_allowance
+from textcnn_model.runtime.cgroup_limits import cpu_limit
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import one_cell
 
@@ -103,7 +103,7 @@ def _in_process(job: "ScoringJob", model: Path, device: Device, jobs: int | None
     beside = ThreadPoolExecutor(1)  # The model loads while the input is looked over.
     loading = beside.submit(Classifier.load, model, device, threads=1)
     beside.shutdown(wait=False)
-    return run_job(job, lambda: in_process(loading.result(), jobs or min(cpu_allowance(), MAX_PROCESSES)))
+    return run_job(job, lambda: in_process(loading.result(), jobs or min(cpu_limit(), MAX_PROCESSES)))
 
 
 def _on_a_server(job: "ScoringJob", url: str, retry_for: float, jobs: int | None) -> "Stats":

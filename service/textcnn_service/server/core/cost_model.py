@@ -6,7 +6,7 @@ from typing import Self
 
 from textcnn_model.classifier import Classifier
 from textcnn_model.options import Options
-from textcnn_model.runtime.buckets import work_of
+from textcnn_model.runtime.buckets import cost_of
 
 _SECONDS_PER_BATCH = 0.03  # A batch blocks the event loop. At half this, bulk throughput falls by a tenth.
 _TRIAL = ["a short text, of about the length that most of them have, to time the model on"] * 8
@@ -34,7 +34,7 @@ class CostModel:
 
     def cost_of(self, texts: list[str], options: Options) -> int:
         shown = min(options.top_k, self._classes) if options.top_k else self._classes
-        cost = work_of(texts) + len(texts) * (shown + (self._classes - shown) // _HIDDEN_PROBABILITIES_PER_COST)
+        cost = cost_of(texts) + len(texts) * (shown + (self._classes - shown) // _HIDDEN_PROBABILITIES_PER_COST)
         return _EXPLAIN_FACTOR * cost if options.explain else cost
 
     def learn(self, cost: int, seconds: float) -> None:

@@ -8,7 +8,7 @@ from textcnn_model.classifier import Classifier
 from textcnn_model.errors import listing
 from textcnn_model.fields import joined_texts
 from textcnn_model.results import Results
-from textcnn_model.runtime.cgroup_limits import cpu_allowance
+from textcnn_model.runtime.cgroup_limits import cpu_limit
 from textcnn_service.schemas import MAX_REPLY_BYTES
 from textcnn_service.server.context import RequestContext
 from textcnn_service.server.core.batcher import Batcher
@@ -106,7 +106,7 @@ class InferenceService:
 
     def _load(self, bundle: Bundle) -> Classifier:
         """On the CPU a batch runs on one core. A GPU needs all of this worker's cores to tokenize for it."""
-        return Classifier(bundle, self.settings.device, max(cpu_allowance() // (self.settings.workers or 1), 1))
+        return Classifier(bundle, self.settings.device, max(cpu_limit() // (self.settings.workers or 1), 1))
 
 
 def _not_served(wanted: str, served: str) -> UnknownModelError:
