@@ -63,6 +63,8 @@ SAME_AS_CLEAN = {
     "clean.xlsx": workbook(data=SHEET),
     "untidy.xlsx": workbook(notes=[["Read me"]], data=[["Tickets"], [], *SHEET[:-1], [], ["bad", 7]]),
     "fasttext.train": "".join(f"__label__{label} {text}\n" for text, label in CLEAN),
+    "fasttext-by-pandas.txt": "".join(f'__label__{label},"{text}"\n' for text, label in CLEAN),
+    "fasttext.tsv": "".join(f"__label__{label}\t{text}\n" for text, label in CLEAN),
     "tabs.txt": "".join(f"{text}\t{label}\n" for text, label in CLEAN),
     "commas.txt": CSV,
     "quoted-header.txt": 'Tickets\n"text","label"\n' + BODY,

@@ -106,6 +106,11 @@ def test_every_container_gives_the_same_rows(read, tmp_path, files):
     assert read_texts(write(tmp_path, files), ReadOptions()) == COLUMNS["text"]
 
 
+@pytest.mark.parametrize("files", [{"a.json": '["x", "y"]'}, {"a.csv": "0\nx\ny\n"}, {"a.txt": "x\ny\n"}], ids=str)
+def test_texts_alone_need_no_column_name(tmp_path, files):
+    assert read_texts(write(tmp_path, files), ReadOptions()) == ["x", "y"]
+
+
 WITHOUT_PANDAS = """
 import pathlib, sys
 from textcnn_model.data.labelled import ReadOptions, read_labelled

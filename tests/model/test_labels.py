@@ -83,6 +83,7 @@ def test_a_data_set_has_the_same_labels_in_every_format(labels, kind, cells, exp
         ["a", "['a', 'b', None]", "[]"],
         ["[a]", "[a, b]", "[]"],
         ["{a}", "{a,b}", "{}"],
+        ["__label__a", "__label__a __label__b", "[]"],
         ['{"a": true}', '{"a": 1.0, "b": 1}', '{"a": 0, "b": null}'],
     ],
     ids=str,
@@ -112,7 +113,7 @@ def test_a_label_in_a_list_keeps_its_punctuation(labels):
         ["[urgent]", "[later, maybe]", "normal"],
         ["(0, 10]", "[10, 20)", "[2023-01]"],
         ["Home & Garden", "Home", "Sci/Tech", "very good", "good", "Food, drink"],
-        ["test", "train", "None", "null", "nan", "N/A", "-1", "+1", "1e3", "01", "1", "1.000"],
+        ["test", "train", "None", "N/A", "-1", "+1", "1e3", "01", "1", "1.000"],
     ],
     ids=str,
 )
@@ -120,6 +121,53 @@ def test_unusual_labels_are_kept_with_no_false_alarm(labels, caplog, names):
     caplog.set_level(logging.INFO)
     assert labels(names) == [(name,) for name in names]
     assert not caplog.text
+
+
+@pytest.mark.parametrize("placeholder", ["nan", "NULL", "<NA>", "\\N", "-1", "unsup", "#WERT!"])
+def test_a_label_that_may_mean_none_is_reported(labels, caplog, placeholder):
+    assert labels(["0", "1", "2", placeholder])[-1] == (placeholder,)
+    assert "(line 5) counts as a label; if it means that a row has none" in caplog.text
+
+
+def test_empty_lists_that_are_taken_as_answers_are_reported(labels, caplog):
+    caplog.set_level(logging.INFO)
+    assert labels([["a", "b"], [], []], "jsonl") == [BOTH, (), ()]
+    assert "no label applies on lines 2, 3" in caplog.text
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([{"a": 0.4, "b": 0.3, "c": 0.3}, {"a": 0.2, "b": 0.8, "c": 0.1}], [A, B]),  # An LLM's sums are rough.
+        ([{"a": 0.3, "b": 0.1}, {"b": 0.6, "c": 0.2}], [A, B]),  # Only the likeliest are listed.
+        ([{"a": 0.5, "b": 0.5}, {"a": 0.1, "b": 0.9}], [None, B]),
+        ([{"a": 0.1, "b": 0.1}, {"a": 0.1, "b": 0.9}], [(), B]),
+        ([{"a": 0.4, "b": 0.3}, {"a": 0.5, "b": 0.9}], [(), BOTH]),
+    ],
+    ids=str,
+)
+def test_probabilities_are_multi_label_only_if_rows_have_several_or_none(labels, kind, cells, expected):
+    assert labels(cells, kind) == expected
+
+
+def test_one_labels_probabilities_are_scaled_to_add_up_to_one(tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(WRITERS["jsonl"]({"text": ["x"], "label": [{"a": 0.6, "b": 0.2}]}))
+    [example] = read_labelled(tmp_path / "a.jsonl", ReadOptions()).examples
+    assert example.probabilities == pytest.approx({"a": 0.75, "b": 0.25})
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize(("prefix", "given"), [("probability_", ()), ("new_probability_", ()), ("is_", ("is_*",))])
+def test_columns_with_a_prefix_are_named_without_it(labels, kind, prefix, given):
+    columns = {f"{prefix}a": [0.9, None, 0.2], f"{prefix}b": [0.1, None, 0.8]}
+    assert labels(columns, kind, label_columns=given) == [A, None, B]
+
+
+def test_labels_are_found_after_many_rows_that_have_none(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "x"}\n' * 5000 + '{"text": "y", "label": "a"}')
+    data = read_labelled(tmp_path / "a.jsonl", ReadOptions())
+    assert ([each.labels for each in data.examples], len(data.unlabelled)) == ([A], 5000)
 
 
 def test_dates_are_the_same_labels_in_a_sheet(labels):
@@ -144,6 +192,9 @@ def test_each_label_may_have_a_column(labels, kind, yes, no):
         (["[0, 2, 0]", "[3, 0, 0]"], {}, "line 2 has '2' for '1'"),
         (["['a']", "['a', 'b"], {}, "line 3 has .* not a whole, flat list"),
         (["[['a', 0.9]]", "[{'b': 1}]"], {}, "line 2 has .* not a whole, flat list"),
+        ([[{"label": "a", "score": 0.9}]], {"kind": "jsonl"}, "line 1 has lists or objects inside"),
+        ({"label": ["a", "a"], "answer": ["accept", "reject"]}, {}, "Prodigy's layout.* not accepted on line 3"),
+        ({f"{at}probability_{each}": [0.5] for at in ("", "new_") for each in "ab"}, {}, "one of 'probability_\\*'"),
         (["{'id': 1, 'name': 'a'}"], {}, "line 2 has 'a' for 'name'"),
     ],
 )

@@ -1,5 +1,7 @@
 """Which columns hold the texts, and which the labels."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +10,7 @@ from textcnn_model.errors import DataError, listing
 from textcnn_model.fields import name_key
 
 PROBABILITY_PREFIX = "probability_"
+_SCORED = re.compile(f".*?{PROBABILITY_PREFIX}")  # After any --prefix.
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,27 @@ def label_matches(columns: Sequence[str], options: ReadOptions) -> list[int]:
     return [index for wanted in options.label_columns or [None] for index in LABEL.matches(columns, wanted)]
 
 
-def find_label_columns(columns: Sequence[str], options: ReadOptions) -> list[int]:
-    """In a file from `score --probabilities` that has no labels of its own, they are the probabilities."""
-    scored = [index for index, name in enumerate(columns) if name.startswith(PROBABILITY_PREFIX)]
-    by_default = not (options.label_columns or label_matches(columns, options))
-    if len(scored) > 1 and (by_default or options.label_columns == (f"{PROBABILITY_PREFIX}*",)):
-        return scored
-    return list(dict.fromkeys(LABEL.find(columns, wanted) for wanted in options.label_columns or [None]))
+def find_label_columns(columns: Sequence[str], options: ReadOptions) -> dict[int, str]:
+    """Each one's index, and the label that it stands for if there are several. `prefix*` names all that start so.
+
+    In a file from `score --probabilities` that has no labels of its own, they are the probabilities.
+    """
+    wanted: Sequence[str | None] = options.label_columns or [None]
+    prefixes = Counter(found[0] for name in columns if (found := _SCORED.match(name)))
+    scored = [f"{prefix}*" for prefix, count in prefixes.items() if count > 1]
+    if scored and not (options.label_columns or label_matches(columns, options)):
+        if len(scored) > 1:
+            raise DataError(f"it has several models' probabilities; give --label-column one of {listing(scored)}")
+        wanted = scored
+    labels: dict[int, str] = {}
+    for each in wanted:
+        prefix = each[:-1] if each and each.endswith("*") and each not in columns else ""
+        if starting := [index for index, name in enumerate(columns) if prefix and name.startswith(prefix)]:
+            labels |= {index: columns[index].removeprefix(prefix).strip() for index in starting}
+        else:
+            index = LABEL.find(columns, each)
+            labels[index] = columns[index].strip().removeprefix(PROBABILITY_PREFIX)
+    return labels
 
 
 def find_text_columns(columns: Sequence[str], options: ReadOptions) -> list[int]:

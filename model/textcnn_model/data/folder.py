@@ -32,6 +32,8 @@ def read_folder(path: Path, options: ReadOptions) -> Table:
                 raise DataError(
                     f"its lines have labels of their own, so it is not a class; name one file, as in {file}"
                 )
+    if not subfolders:
+        logger.info("%s: each line is read as a text, and its file's name as the label", path)
     read_class = _file_rows if subfolders else _line_rows
     return RowTable(
         path, [TEXT.name, LABEL.name], lambda: (row for each in classes for row in read_class(each, options))

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from textcnn_model.data.cells import as_string, text_of
-from textcnn_model.data.columns import PROBABILITY_PREFIX, find_label_columns, find_text_columns
+from textcnn_model.data.columns import find_label_columns, find_text_columns, label_matches, text_matches
 from textcnn_model.data.example import Example
 from textcnn_model.data.formats import Part, find_parts, naming_the_file, open_table
 from textcnn_model.data.labels import Cell, as_cell, for_each_row, read_labels, with_class_names
 from textcnn_model.data.read_options import ReadOptions
+from textcnn_model.data.records import LAYOUTS
 from textcnn_model.data.splits import refuse_split_parts
 from textcnn_model.data.table import Place, Table, describe
 from textcnn_model.data.warnings import log_warnings
@@ -73,14 +74,16 @@ def read_labelled(
 
 
 def read_texts(path: Path, options: ReadOptions) -> list[str]:
-    """Every text that is not blank, whether or not the file has labels."""
+    """Every text that is not blank, whether or not the file has labels. A lone column needs no usual name."""
     with naming_the_file(path):
         parts = find_parts(path)
     texts: list[str] = []
     for part in parts:
         with naming_the_file(part.path):
             table = open_table(part, options)
-            for places, cells in _cells(table, find_text_columns(table.columns, options)):
+            if (lone := len(table.columns) == 1) and not text_matches(table.columns, ReadOptions()):
+                logger.info("%s: the texts are read from its only column, headed %s", path, listing(table.columns))
+            for places, cells in _cells(table, [0] if lone else find_text_columns(table.columns, options)):
                 texts += filter(str.strip, for_each_row(text_of, cells, places))
     if not texts:
         raise DataError(f"{path}: no row has a text")
@@ -90,6 +93,8 @@ def read_texts(path: Path, options: ReadOptions) -> list[str]:
 def _read_part(part: Part, options: ReadOptions, model_labels: Collection[str], one_of_several: bool) -> _Columns:
     with naming_the_file(part.path):
         table = open_table(part, options)
+        if len(label_matches(table.columns, options)) < max(len(options.label_columns), 1):
+            table.find_later_columns()  # The file may start with its unlabelled rows.
         texts, labels = find_text_columns(table.columns, options), find_label_columns(table.columns, options)
         text_names, label_names = ([table.columns[index].strip() for index in each] for each in (texts, labels))
         if both := [table.columns[index] for index in labels if index in texts]:
@@ -97,23 +102,32 @@ def _read_part(part: Part, options: ReadOptions, model_labels: Collection[str], 
 
         def label_cell(row: Sequence[object]) -> Cell:
             if len(labels) > 1:
-                return {
-                    name.removeprefix(PROBABILITY_PREFIX): as_string(cell).strip()
-                    for name, cell in zip(label_names, row[len(texts) :], strict=True)
-                }
+                return dict(zip(labels.values(), (as_string(cell).strip() for cell in row[len(texts) :]), strict=True))
             cell = as_cell(row[-1])
             if table.label_separator and isinstance(cell, str) and table.label_separator in cell:
                 return cell.replace(options.label_separator or " ", table.label_separator).split(table.label_separator)
             return cell
 
+        _refuse_rejected_rows(table, [*texts, *labels])
         read = _Columns([], [], [], text_names, label_names)
         for places, rows in _cells(table, [*texts, *labels]):
             read.texts.extend(for_each_row(lambda row: text_of(row[: len(texts)]), rows, places))
             read.labels.extend(for_each_row(label_cell, rows, places))
             read.places.extend([f"{part.name} {describe([each])}" for each in places] if one_of_several else places)
-    if names := table.class_names(table.keys[labels[0]]):
+    if names := table.class_names(table.keys[min(labels)]):
         return read._replace(labels=with_class_names(read.labels, names, model_labels))
     return read
+
+
+def _refuse_rejected_rows(table: Table, in_use: list[int]) -> None:
+    """Prodigy saves the label that it suggested, even if the answer was no."""
+    answer = [index for index, name in enumerate(table.columns) if name == "answer" and index not in in_use]
+    for places, rows in _cells(table, answer) if answer else ():
+        if rejected := [place for place, row in zip(places, rows, strict=True) if row[0] in ("reject", "ignore")]:
+            raise DataError(
+                f"this seems to be Prodigy's layout, and the label was not accepted on {describe(rejected)}. "
+                f"Leave out such rows, or convert the file to {LAYOUTS}"
+            )
 
 
 def _cells(table: Table, columns: list[int]) -> Iterator[tuple[list[Place], list[tuple[object, ...]]]]:

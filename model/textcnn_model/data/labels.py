@@ -4,13 +4,12 @@ A cell holds a label, a list of labels, or a number for each label. Some forms c
 """
 
 import logging
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from textcnn_model.data.cells import CellError, as_string
+from textcnn_model.data.cells import CellError, as_string, levels
 from textcnn_model.data.literals import parse_literal, parse_unquoted_list, starts_like_a_literal
 from textcnn_model.data.spelling import spellings
 from textcnn_model.data.table import Place, describe
@@ -25,6 +24,8 @@ _BOOLEANS = {"true": 1.0, "false": 0.0}
 _FLAGS = _BOOLEANS | {"yes": 1.0, "y": 1.0, "t": 1.0, "x": 1.0, "no": 0.0, "n": 0.0, "f": 0.0, "": 0.0}
 _SHEET_ERRORS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NULL!", "#NUM!", "#SPILL!", "#CALC!", "#ERROR!"}
 MIN_ZERO_SHARE = 0.05
+_ONE_AFTER_ROUNDING = 1.02
+_FORMS = 'give a label, a list such as ["a", "b"], or an object such as {"a": 0.9, "b": 0.1}'
 _NOT_LABELLED = -1  # In Hugging Face's and Kaggle's test sets.
 
 
@@ -41,6 +42,8 @@ def for_each_row(convert: Callable[[Any], _Result], cells: Sequence[object], pla
 def as_cell(value: object) -> Cell:
     if isinstance(value, list) and value and isinstance(value[0], tuple):  # Arrow's map.
         value = dict(value)
+    if isinstance(value, list | dict) and len(list(levels([value]))) > 1:
+        raise CellError(f"has lists or objects inside its labels; {_FORMS}")
     if isinstance(value, dict):
         return {as_string(name).strip(): as_string(each).strip() for name, each in value.items()}
     if isinstance(value, list):
@@ -76,17 +79,31 @@ def read_labels(
     """
     cells = _vectors_as_objects(_parsed(cells, places, separator, set(model_labels)), places)
     weights = for_each_row(_weights, cells, places)
-    lists = _applying(cells, weights)
-    soft = [each if any(0 < weight < 1 for weight in each.values()) else None for each in weights]
-    spelling = spellings({label for labels in (*lists, *soft) for label in labels or () if label}, model_labels)
-    rows = [None if each is None else tuple(dict.fromkeys(spelling[one] for one in each if one)) for each in lists]
-    # Tools write an empty list for a row that nobody has looked at, but many rows of zeros are answers.
-    zeros = sum(row == () and isinstance(cell, dict) and bool(cell) for cell, row in zip(cells, rows, strict=True))
-    multi_label |= any(row and len(row) > 1 for row in rows) or (
-        not model_labels and zeros > MIN_ZERO_SHARE * len(rows)
+    given = [[cell] if isinstance(cell, str) else cell or () for cell in cells]
+    spelling = spellings({label for labels in given for label in labels if label}, model_labels)
+    weights = [{spelling[label]: weight for label, weight in each.items() if label} for each in weights]
+
+    def applying(cell: Cell, names: Collection[str], numbers: dict[str, float]) -> tuple[str, ...] | None:
+        if isinstance(cell, dict) and cell:
+            return tuple(label for label, weight in numbers.items() if weight >= 0.5) if numbers else None
+        return None if cell is None else tuple(dict.fromkeys(spelling[label] for label in names if label))
+
+    rows = list(map(applying, cells, given, weights))
+    multi_label |= any(
+        row and len(row) > 1 and (not each or sum(each.values()) > _ONE_AFTER_ROUNDING)
+        for row, each in zip(rows, weights, strict=True)
     )
-    probabilities = [each and {spelling[label]: weight for label, weight in each.items() if label} for each in soft]
-    return rows if multi_label else [row or None for row in rows], probabilities
+    # Tools write an empty list for a row that nobody has looked at, but many rows of zeros are answers.
+    rejected = [_rules_out_every_label(cell, each, len(spelling)) for cell, each in zip(cells, weights, strict=True)]
+    multi_label |= not model_labels and sum(rejected) > MIN_ZERO_SHARE * len(rows)
+    if not multi_label:
+        weights = [{} if zeros else _adding_up_to_one(each) for zeros, each in zip(rejected, weights, strict=True)]
+        rows = [_likeliest(each) if each else row or None for row, each in zip(rows, weights, strict=True)]
+    probabilities = [each if any(0 < weight < 1 for weight in each.values()) else None for each in weights]
+    if any(probabilities):
+        chosen = "the labels that have 0.5 or more" if multi_label else "its likeliest label"
+        logger.info("The labels have probabilities. Training learns those, and scores compare a row with %s", chosen)
+    return rows, probabilities
 
 
 def _parsed(cells: list[Cell], places: Sequence[Place], separator: str | None, known: set[str]) -> list[Cell]:
@@ -108,7 +125,7 @@ def _parsed(cells: list[Cell], places: Sequence[Place], separator: str | None, k
         if cell in literals or cell in _SHEET_ERRORS:
             return literals.get(cell)
         if starts_like_a_literal(cell) and (literals or len(rest) == sum(map(starts_like_a_literal, rest))):
-            raise CellError(f"has {listing([cell])}, which is not a whole, flat list of labels such as ['a', 'b']")
+            raise CellError(f"has {listing([cell])}, which is not a whole, flat list; {_FORMS}")
         return list(map(str.strip, cell.split(separator))) if separator else cell
 
     return for_each_row(parsed, cells, places)
@@ -134,24 +151,21 @@ def _vectors_as_objects(cells: list[Cell], places: Sequence[Place]) -> list[Cell
     return for_each_row(as_object, cells, places)
 
 
-def _applying(cells: list[Cell], rows: list[dict[str, float]]) -> list[list[str] | None]:
-    """A label applies from 0.5 up. But if every row's numbers add up to 1, only its likeliest label does."""
-    weighted = [weights.values() for weights in rows if weights]
-    exclusive = all(math.isclose(sum(weights), 1, abs_tol=0.02) for weights in weighted)
-    if any(0 < weight < 1 for weights in weighted for weight in weights):
-        chosen = "its likeliest label" if exclusive else "the labels that have 0.5 or more"
-        logger.info("The labels have probabilities. Training learns those, and scores compare a row with %s", chosen)
+def _rules_out_every_label(cell: Cell, weights: dict[str, float], labels: int) -> bool:
+    """A row that lists only its likeliest labels may leave the rest of the probability to the others."""
+    lists_all = isinstance(cell, dict) and sum(map(bool, cell.values())) == labels
+    return bool(weights) and (total := sum(weights.values())) < 0.5 and (lists_all or not total)
 
-    def applying(cell: Cell, weights: dict[str, float]) -> list[str] | None:
-        if not isinstance(cell, dict):
-            return [cell] if isinstance(cell, str) else cell
-        if not weights:
-            return None if cell else []
-        cutoff = max(weights.values()) if exclusive else 0.5
-        labels = [label for label, weight in weights.items() if weight >= cutoff]
-        return None if exclusive and len(labels) > 1 else labels
 
-    return list(map(applying, cells, rows))
+def _adding_up_to_one(weights: dict[str, float]) -> dict[str, float]:
+    total = sum(weights.values())
+    return {label: weight / total for label, weight in weights.items()}
+
+
+def _likeliest(weights: dict[str, float]) -> tuple[str, ...] | None:
+    highest = max(weights.values())
+    labels = tuple(label for label, weight in weights.items() if weight == highest)
+    return labels if len(labels) == 1 else None
 
 
 def _weights(cell: Cell) -> dict[str, float]:

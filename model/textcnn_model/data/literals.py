@@ -1,4 +1,4 @@
-"""Lists and objects that JSON, Python, NumPy or Spark wrote into one cell of a CSV file or a sheet."""
+"""Lists and objects that JSON, Python, NumPy, Spark or fastText wrote into one cell of a CSV file or a sheet."""
 
 import ast
 import json
@@ -18,6 +18,8 @@ def parse_literal(cell: str) -> list[str] | dict[str, str] | None:
     """None for anything else, such as `[urgent]`, `(1)` or the range `(0, 10]`. Numbers keep their spelling."""
     if array := _NUMPY_ARRAY.fullmatch(cell):
         cell = array[1]
+    if cell.startswith("__label__"):
+        return [label.strip(" ,") for label in cell.split("__label__")[1:]]
     if cell == "set()":
         return []
     brackets = cell[:1] + cell[-1:]

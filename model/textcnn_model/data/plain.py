@@ -14,16 +14,19 @@ from textcnn_model.data.table import Row, RowTable, Table, describe, sample_of
 logger = logging.getLogger(__name__)
 
 _FASTTEXT_LABELS = re.compile(r"(?<!\S)__label__(\S+)")
+_MARK_AS_A_CELL = re.compile(r"__label__[^\s,]+,(?!\s|__label__)")  # As pandas saves a column of them.
 
 
 def read_plain(path: Path, options: ReadOptions) -> Table:
     filled = _filled_sample(path, options)
+    if all(map(_MARK_AS_A_CELL.match, filled)):
+        return read_delimited(path, options)
     if any(map(_FASTTEXT_LABELS.search, filled)):
         table = RowTable(path, [TEXT.name, LABEL.name], lambda: _fasttext_rows(path, options))
         table.label_separator = " "
         return table
     told = options.label_columns or options.quote_char or options.escape_char
-    if not filled or told or _has_tabs(filled) or has_header(filled, options):
+    if told or _has_tabs(filled) or has_header(filled, options):
         return read_delimited(path, options)
     return RowTable(path, [TEXT.name], lambda: (Row(at, [line], len(line)) for at, line in _lines(path, options)))
 

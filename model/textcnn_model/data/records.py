@@ -10,7 +10,7 @@ import msgspec
 
 from textcnn_model.data.cells import levels
 from textcnn_model.data.columns import TEXT, find_text_columns, text_matches
-from textcnn_model.data.limits import MAX_DOCUMENT_SIZE, MAX_JSON_DEPTH, MAX_ROW_SIZE
+from textcnn_model.data.limits import MAX_DOCUMENT_SIZE, MAX_JSON_DEPTH, MAX_ROW_SIZE, check_width
 from textcnn_model.data.lines import ENCODING_ADVICE, plain_name, read_lines, read_whole
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Chunk, Place, Row, Table, describe, in_runs, sample_of
@@ -98,6 +98,13 @@ class JsonTable(Table):
     def chunks(self, wanted: Collection[str] | None = None) -> Iterator[Chunk]:
         return (_chunk(rows, wanted) for rows in in_runs(self._read_rows(), self.path, self.chunk_rows))
 
+    def find_later_columns(self) -> None:
+        keys: dict[str, None] = {}
+        for chunk in self.chunks():
+            keys |= dict.fromkeys(chunk.keys())
+            check_width(len(keys))
+        self.columns = self.keys = list(keys)
+
 
 def _chunk(rows: list[Row], wanted: Collection[str] | None = None) -> JsonChunk:
     return JsonChunk([row.place for row in rows], [row.cells[0] for row in rows], wanted)
@@ -142,7 +149,9 @@ def _document_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
 
 
 def _unwrap(document: object) -> object:
-    """The rows of `{"data": [rows]}`, of `{"text": [...], "label": [...]}` and pandas' like, or of a lone row."""
+    """The rows of `[texts]`, `{"data": [rows]}`, `{"text": [...], "label": [...]}` and pandas' like, or a lone row."""
+    if isinstance(document, list) and all(isinstance(each, str) for each in document):
+        return [{TEXT.name: each} for each in document]
     if not isinstance(document, dict):
         return document
     values = list(document.values())

@@ -73,6 +73,9 @@ class Table:
         """Columns other than the `wanted` keys may be left out."""
         raise NotImplementedError
 
+    def find_later_columns(self) -> None:
+        """Read the whole file, if its rows may have columns that its start does not."""
+
     def class_names(self, key: str) -> list[str] | None:
         """What the numbers in a column stand for, if the file says."""
         return None

@@ -1,6 +1,7 @@
 """Rows that can be read, but probably not as their author meant. Only the user knows, so they are told."""
 
 import logging
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -13,6 +14,7 @@ from textcnn_model.errors import listing
 logger = logging.getLogger(__name__)
 
 MAX_OF_A_KIND = 10
+_PLACEHOLDER = re.compile(r"(?i:nan|null|unlabell?ed|unsup)|<NA>|\\N|#NV|#N/D|#[A-Z/0]+[!?]")
 _SEPARATORS, _WORD_JOINERS = ("|", ";", "#", ","), ("+", "/", "&", "::", ":", " ")
 
 
@@ -23,17 +25,30 @@ def log_warnings(
     notes = [
         *([f"there is no label on {describe(unlabelled)}"] if unlabelled else []),
         *_empty_texts(examples),
+        *_placeholders(examples, [label for label in labels if label not in model_labels]),
         *_lookalike_labels(examples, labels),
         *_joined_labels(examples, labels, set(model_labels)),
         *_conflicts(examples),
     ]
     for note in notes:
         logger.warning("%s: %s", path, note)
+    if none := [example for example in examples if not example.labels]:
+        logger.info(
+            "%s: no label applies on %s; if a row was just not labelled, leave its cell empty", path, where(none)
+        )
 
 
 def _empty_texts(examples: Sequence[Example]) -> Iterator[str]:
     if empty := [example for example in examples if not example.text.strip()]:
         yield f"the text is empty on {where(empty)}"
+
+
+def _placeholders(examples: Sequence[Example], labels: Sequence[str]) -> Iterator[str]:
+    """What programs write for a missing label. Beside only 0 and 1, -1 is more often a sentiment."""
+    beside_classes = {"0", "1", "2"} <= set(labels) and "-2" not in labels
+    if found := [label for label in labels if _PLACEHOLDER.fullmatch(label) or (label == "-1" and beside_classes)]:
+        rows = _rows_with(set(found), examples)
+        yield f"{listing(found)} ({rows}) counts as a label; if it means that a row has none, leave the cell empty"
 
 
 def _lookalike_labels(examples: Sequence[Example], commonest_first: Sequence[str]) -> Iterator[str]:
