@@ -1,4 +1,4 @@
-"""What the default recipe costs to train and to serve: `python -m benchmarks.training DATA`."""
+"""What the default recipe costs to train: `python -m benchmarks.training DATA`."""
 
 import json
 import os
@@ -11,19 +11,15 @@ from pathlib import Path
 from time import perf_counter
 
 import click
-import numpy as np
 
-from benchmarks.speed import ROUNDS, row, texts_per_second
-from benchmarks.workload import build_workload
-from textcnn_model import Classifier
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 
-_SIZES = (10_000, 100_000)
+_SIZES = ((10_000, 200), (1_000_000, 200), (10_000, 10_000), (100_000, 100_000))  # Texts, and how many have labels.
 
 
-def write_spliced(examples: Sequence[Example], count: int, file: Path) -> None:
+def write_spliced(examples: Sequence[Example], count: int, labelled: int, file: Path) -> None:
     """As many different texts as we like, each the halves of two real ones with the same label."""
     chance = random.Random(0)
     words = {
@@ -31,10 +27,10 @@ def write_spliced(examples: Sequence[Example], count: int, file: Path) -> None:
         for labels in sorted({each.labels for each in examples})
     }
     with file.open("w") as lines:
-        for labels in chance.choices(list(words), k=count):
+        for row, labels in enumerate(chance.choices(list(words), k=count)):
             first, second = chance.sample(words[labels], 2)
             text = " ".join(first[: len(first) // 2] + second[len(second) // 2 :])
-            lines.write(json.dumps({"text": text, "label": labels[0]}) + "\n")
+            lines.write(json.dumps({"text": text, "label": labels[0] if row < labelled else None}) + "\n")
 
 
 def train(file: Path, out: Path) -> tuple[float, float]:
@@ -55,23 +51,11 @@ def main(data: Path) -> None:
     source = data / "mr" / "all.jsonl.gz"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        click.echo("| Texts | Seconds | Peak memory (MB) |\n|--:|--:|--:|")
-        for size in _SIZES:
-            write_spliced(read_labelled(source, ReadOptions()).examples, size, folder / "texts.jsonl")
-            seconds, megabytes = train(folder / "texts.jsonl", folder / str(size))
-            click.echo(f"| {size:,} | {seconds:.0f} | {megabytes:,.0f} |")
-
-        workload = build_workload(source, folder)
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        models = [Classifier.load(each, "cpu") for each in (folder / str(_SIZES[0]), workload.lookup)]
-        click.echo("\n| | Default network | The workload | Ratio | Target |\n|---|--:|--:|--:|--:|")
-        for name, per_call in (("all texts in one call", len(workload.texts)), ("one text a call", 1)):
-            rates = [
-                [texts_per_second(each.predict_proba, workload.texts, per_call) for each in models]
-                for _ in range(ROUNDS)
-            ]
-            default, reference = np.median(rates, axis=0)
-            click.echo(row(f"`predict_proba`, {name} (texts/s)", default, reference, "0.8x"))
+        click.echo("| Texts | Labelled | Seconds | Peak memory (MB) |\n|--:|--:|--:|--:|")
+        for size, labelled in _SIZES:
+            write_spliced(read_labelled(source, ReadOptions()).examples, size, labelled, folder / "texts.jsonl")
+            seconds, megabytes = train(folder / "texts.jsonl", folder / f"{size}-{labelled}")
+            click.echo(f"| {size:,} | {labelled:,} | {seconds:.0f} | {megabytes:,.0f} |")
 
 
 if __name__ == "__main__":
