@@ -13,7 +13,6 @@ from tests.support import ROOT, SMALL, TICKETS, invoke, run
 from textcnn_model import Classifier
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import Labelled
-from textcnn_model.errors import EmbeddingError
 from textcnn_model.training.dataset import make_dataset
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.teacher.encoder import SentenceEncoder
@@ -89,7 +88,7 @@ def test_unlabelled_texts_teach_words_that_no_label_did(encoder, tmp_path):
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_a_lesson_owes_nothing_to_the_rows_that_it_holds_out(encoder, multi_label):
     examples = [Example(text, (topic,), line) for line, (text, topic) in enumerate(labelled_rows())]
-    examples += [Example("both", tuple(TOPICS), 99)] * multi_label
+    examples += [Example("", tuple(TOPICS), 99)] * multi_label
     recipe = Recipe(embeddings="random", teacher=str(encoder))
     unlabelled = [*texts_on(WORDS, 300), examples[0].text.upper()]
     dataset = make_dataset(Labelled(examples, unlabelled=unlabelled), None, recipe)
@@ -98,7 +97,12 @@ def test_a_lesson_owes_nothing_to_the_rows_that_it_holds_out(encoder, multi_labe
     flipped = [each._replace(labels=("tools",)) if each in held_out else each for each in examples]
     for rows in (examples, flipped):
         torch.manual_seed(0)
-        teacher = Teacher(dataset._replace(examples=rows), recipe, build_vocabulary(unlabelled, recipe), CPU)
+        teacher = Teacher(
+            [SentenceEncoder(str(encoder), CPU)],
+            dataset._replace(examples=rows),
+            build_vocabulary(unlabelled, recipe),
+            0,
+        )
         lessons.append(teacher.lesson(fold, torch.zeros(len(teacher.texts), 2)))
     everything = list(range(len(lessons[0].texts)))
     assert teacher.made_up > 0
@@ -114,10 +118,10 @@ def test_many_unlabelled_texts_are_sampled_from_the_whole_file(caplog):
     assert np.histogram(list(map(int, sample)), 4)[0] == pytest.approx([len(sample) / 4] * 4, rel=0.1)
 
 
-def test_a_teacher_of_another_kind_is_refused(tmp_path):
+def test_a_teacher_of_another_kind_is_refused_before_any_training(tmp_path, caplog):
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
-    with pytest.raises(EmbeddingError, match="not a BERT or RoBERTa encoder"):
-        SentenceEncoder(str(tmp_path), CPU)
+    result = invoke("train", TICKETS, "--out", tmp_path / "model", *TRAIN, "--teacher", tmp_path)
+    assert ("not a BERT or RoBERTa encoder" in result.stderr, "fold" in caplog.text) == (True, False)
 
 
 def test_probabilities_are_learnt_as_they_are(tmp_path):
@@ -132,7 +136,7 @@ def test_probabilities_are_learnt_as_they_are(tmp_path):
 def test_the_output_of_score_can_teach_another_model(bundle, classifier, tmp_path):
     scored = tmp_path / "scored.csv"
     assert invoke("score", TICKETS, "--model", bundle, "--out", scored, "--probabilities").exit_code == 0
-    options = [*SMALL, "--epochs=40", "--label-column=probability_*"]
+    options = [*SMALL, "--label-column=probability_*"]
     assert invoke("train", scored, "--out", tmp_path / "model", *options).exit_code == 0
     assert Classifier.load(tmp_path / "model").labels == classifier.labels
     assert json.loads(invoke("evaluate", tmp_path / "model", TICKETS, "--json").stdout)["accuracy"] > 0.9

@@ -73,7 +73,7 @@ def test_a_seed_repeats_a_run():
     assert not torch.equal(first["output.weight"], other["output.weight"])
 
 
-@pytest.mark.parametrize(("texts", "folds", "share"), [(100, 5, 1), (1000, 2, 0.4), (5000, 1, 0.1)])
+@pytest.mark.parametrize(("texts", "folds", "share"), [(100, 5, 1), (2000, 2, 0.4), (5000, 1, 0.1)])
 def test_few_rows_are_cross_validated_and_copies_share_a_fold(texts, folds, share):
     rows = [(form.format(number), "ab"[number % 2]) for number in range(texts) for form in ("no {}", " NO  {}")]
     assigned = assign_folds(examples_of(rows))

@@ -94,7 +94,7 @@ def test_evaluate_reports_what_predict_keeps(model, router, tmp_path):
     assert json.loads(invoke(*command, "--json").stdout)["unseen_rows"] == 10
 
 
-@pytest.mark.parametrize(("rows", "cause"), [(400, "no threshold reaches"), (40, "needs 10 held-out texts")])
+@pytest.mark.parametrize(("rows", "cause"), [(400, "no threshold reaches"), (8, "needs 10 held-out texts")])
 def test_a_target_that_is_out_of_reach_fails_and_replaces_nothing(bundle, bundle_copy, tmp_path, rows, cause):
     lines = "".join(f"the same words {n},{'account' if n % 2 else 'bug'}\n" for n in range(rows))
     (tmp_path / "noise.csv").write_text("text,label\n" + lines)

@@ -4,7 +4,8 @@ import re
 import pytest
 
 from tests.support import INBOX, NEXT_WEEK, ROOT, ROUTER, TICKETS, invoke
-from textcnn_model.bundle.files import ROWS_FILE, Bundle
+from textcnn_export.bundling import read_model, write_bundle
+from textcnn_model.bundle.files import ROWS_FILE, Bundle, Destination
 
 
 def trained(folder, content, *options):
@@ -69,3 +70,10 @@ def test_one_stray_row_with_two_labels_is_named_and_fails_the_gate(router, tmp_p
     assert "multi-label only because of the several labels on line 362" in caplog.text
     result = gate(new, NEXT_WEEK, router, "--json")
     assert (result.exit_code, json.loads(result.stdout)["failures"][0][:17]) == (3, "It is multi-label")
+
+
+def test_two_exports_of_one_model_are_compared_by_their_own_answers(router, tmp_path):
+    model = read_model(Bundle.open(router))
+    model.network.output.weight.detach().neg_()
+    write_bundle(model, Destination(tmp_path / "broken"))
+    assert (gate(tmp_path / "broken", INBOX, router).exit_code, gate(router, INBOX, router).exit_code) == (3, 0)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from textcnn_model.bundle.config import Device
-from textcnn_model.bundle.files import ROWS_FILE, Bundle
+from textcnn_model.bundle.files import HELD_OUT_FILE, ROWS_FILE, Bundle
 from textcnn_model.classifier import Classifier
 from textcnn_model.data.example import Example
 from textcnn_model.data.hashing import on_record
@@ -38,16 +39,25 @@ class FairRows(NamedTuple):
 
     def outcomes(self, new: Bundle, old: Bundle, device: Device, threshold: float | None) -> tuple[Outcomes, Outcomes]:
         """The old model's labels are spelled as the new model spells them, so that the two can be compared."""
-        outcomes, respell = _fair_outcomes(old, self.for_old, device, threshold), self.new_spelling.__getitem__
+        outcomes_of = partial(_outcomes, device=device, threshold=threshold, held_out=not _from_one_run(new, old))
+        outcomes, respell = outcomes_of(old, self.for_old), self.new_spelling.__getitem__
         answers = [replace(each, labels=tuple(map(respell, each.labels))) for each in outcomes.answers]
         config = msgspec.structs.replace(old.config, labels=tuple(dict.fromkeys(map(respell, old.config.labels))))
-        return _fair_outcomes(new, self.for_new, device, threshold), replace(outcomes, config=config, answers=answers)
+        return outcomes_of(new, self.for_new), replace(outcomes, config=config, answers=answers)
 
 
-def _fair_outcomes(bundle: Bundle, examples: list[Example], device: Device, threshold: float | None) -> Outcomes:
-    """For a row that the model was trained on, the answer is that of the run that left it out."""
-    outcomes, stored = Outcomes.of(Classifier(bundle, device), examples, threshold), held_out_answers(bundle, examples)
+def _outcomes(
+    bundle: Bundle, examples: list[Example], device: Device, threshold: float | None, held_out: bool
+) -> Outcomes:
+    """With `held_out`, the answer for a training row is that of the run that left it out."""
+    outcomes = Outcomes.of(Classifier(bundle, device), examples, threshold)
+    stored = held_out_answers(bundle, examples) if held_out else outcomes.answers
     return replace(outcomes, answers=[fair or own for fair, own in zip(stored, outcomes.answers, strict=True)])
+
+
+def _from_one_run(new: Bundle, old: Bundle) -> bool:
+    """Two exports of one model have seen the same rows. Only their own answers can show how their graphs differ."""
+    return new.config.checksums.get(HELD_OUT_FILE) == old.config.checksums.get(HELD_OUT_FILE)
 
 
 def rows_for(bundle: Bundle, file: Path, options: ReadOptions, threshold: float | None) -> list[Example]:

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 _MAX_LABELS_OF_ONE_ROW = 100
 _MAX_LABELS_SHOWN = 20
 _FEW_ROWS, _FEW_SHARE = 3, 0.02
-_MAX_UNLABELLED, _MAX_CHARACTERS, _CHARACTERS_READ = 20_000, 2_000_000, 600
+_MAX_UNLABELLED, _MAX_BYTES, _CHARACTERS_READ = 20_000, 2_000_000, 600
 
 
 class Lesson(NamedTuple):
@@ -91,10 +91,10 @@ def make_dataset(data: Labelled, dev: Sequence[Example] | None, recipe: Recipe) 
 def _sample(unlabelled: Sequence[str], labelled: Sequence[str]) -> list[str]:
     """Different texts from all over the file, in the order of their hashes. A copy of a labelled one is left out."""
     hashes, rows = np.unique(text_hashes(unlabelled), return_index=True)
-    texts = [unlabelled[row] for row in rows[~np.isin(hashes, text_hashes(labelled))][: _MAX_UNLABELLED + 1]]
-    # The teacher reads only the start of a long text.
-    costs = np.cumsum([min(len(text), _CHARACTERS_READ) for text in texts])
-    if (count := min(int((costs <= _MAX_CHARACTERS).sum()), _MAX_UNLABELLED)) < len(texts):
+    rows = rows[~np.isin(hashes, text_hashes(labelled))][: _MAX_UNLABELLED + 1]
+    texts = [unlabelled[row][:_CHARACTERS_READ] for row in rows]  # The teacher reads, and labels, only the start.
+    costs = np.cumsum([len(text.encode()) for text in texts])  # Bytes follow tokens more closely, across scripts.
+    if (count := min(int((costs <= _MAX_BYTES).sum()), _MAX_UNLABELLED)) < len(texts):
         logger.info("Using a random sample of %s of the %s unlabelled texts", f"{count:,}", f"{len(unlabelled):,}")
     return texts[:count]
 

@@ -14,15 +14,16 @@ logger = logging.getLogger(__name__)
 
 NEVER_HELD_OUT = -1
 _FOLDS, _FOLDS_OF_A_LARGE_FILE = 5, 10
-_LARGE_FILE_ROWS = 5000
-_ENOUGH_ROWS = 800
+_LARGE_FILE_TEXTS = 5000
+_ENOUGH_TEXTS = 800
 
 
 def assign_folds(examples: Sequence[Example]) -> list[int]:
     """Each row's fold. Copies of a text share one, and only as many folds are used as it takes to get enough rows."""
     hashes = text_hashes(example.text for example in examples).tolist()
-    parts = _FOLDS if len(examples) < _LARGE_FILE_ROWS else _FOLDS_OF_A_LARGE_FILE
-    used = round(_ENOUGH_ROWS * parts / len(examples)) if parts == _FOLDS else 1
+    texts = len(set(hashes))
+    parts = _FOLDS if texts < _LARGE_FILE_TEXTS else _FOLDS_OF_A_LARGE_FILE
+    used = round(_ENOUGH_TEXTS * parts / texts) if parts == _FOLDS else 1
     if used >= parts - 1:  # Every row gets its turn, so each label can be spread evenly.
         in_order = dict.fromkeys(
             value for _, value in sorted(zip((each.labels for each in examples), hashes, strict=True))

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from textcnn_model.data.example import Example
+from textcnn_model.training.vocabulary.tokenizer import fold, is_unspaced
 
 _TYPO_SHARE, _BOILERPLATE_SHARE = 0.4, 0.25
 _MAX_CHARACTERS = 500  # A longer text has enough other clues.
 _MAX_BEFORE, _MAX_AFTER = 4, 12
-_RANDOM_WORD_SHARE = 0.25
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _BOILERPLATE = """
     hi hello hey dear good morning afternoon evening greetings sir madam team all there everyone support
@@ -27,9 +27,9 @@ _BOILERPLATE = """
 class Noise:
     def __init__(self, examples: Sequence[Example], tokens: Sequence[str], seed: int) -> None:
         self._draw = random.Random(seed)
-        clues = _clues(examples)
-        self._boilerplate = [word for word in _BOILERPLATE if word not in clues]
-        self._words = [token for token in tokens if token.isalpha()] or self._boilerplate
+        # A word that is not a token would be spelled out, and its letters would drown a short text.
+        usable = set(tokens) - _clues(examples)
+        self._boilerplate = [word for word in _BOILERPLATE if fold(word) in usable]
 
     def __call__(self, text: str) -> str:
         draw = self._draw
@@ -37,13 +37,13 @@ class Noise:
             return text
         if draw.random() < _TYPO_SHARE and (words := list(_WORD.finditer(text))):
             text = self._with_typo(text, draw.choice(words))
-        if draw.random() < _BOILERPLATE_SHARE:
+        if draw.random() < _BOILERPLATE_SHARE and self._boilerplate:
             text = " ".join([*self._filler(_MAX_BEFORE), text, *self._filler(_MAX_AFTER)])
         return text
 
     def _with_typo(self, text: str, word: re.Match[str]) -> str:
         at = self._draw.randrange(word.start(), word.end() - 1)
-        first, second, other = text[at], text[at + 1], self._draw.choice(self._draw.choice(self._words))
+        first, second, other = text[at], text[at + 1], self._draw.choice("".join(_WORD.findall(text)))
         return (
             text[:at]
             + self._draw.choice([first, second, other + second, second + first, first + other, first + other + second])
@@ -51,18 +51,17 @@ class Noise:
         )
 
     def _filler(self, most: int) -> list[str]:
-        draw, count = self._draw, self._draw.randint(0, most)
-        return [
-            draw.choice(self._words if draw.random() < _RANDOM_WORD_SHARE else self._boilerplate) for _ in range(count)
-        ]
+        return self._draw.choices(self._boilerplate, k=self._draw.randint(0, most))
 
 
 def _clues(examples: Sequence[Example]) -> set[str]:
     """Words that mark a label, as "thanks" may. They are in a fifth of its texts, and are much rarer elsewhere."""
-    wanted, sizes = set(_BOILERPLATE), Counter(label for example in examples for label in example.labels)
+    wanted, sizes = set(map(fold, _BOILERPLATE)), Counter(label for example in examples for label in example.labels)
+    unspaced = [word for word in wanted if is_unspaced(word[0])]
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for example in examples:
-        for word in wanted.intersection(re.findall(r"\w+|\S", example.text[:_MAX_CHARACTERS].lower())):
+        text = fold(example.text[:_MAX_CHARACTERS])
+        for word in wanted.intersection([*re.findall(r"\w+|\S", text), *(each for each in unspaced if each in text)]):
             counts[word].update(example.labels)
     return {
         word

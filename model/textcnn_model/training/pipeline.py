@@ -42,11 +42,10 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
     logger.info("Training on %s, from %s embeddings", on, vocabulary.source)
 
     runs = Runs(dataset, trainer, recipe)
-    runs.try_a_teacher(vocabulary, on)
-    calibration, outcomes = runs.validation
+    calibration, outcomes = runs.measure(vocabulary, on)
     if recipe.target_accuracy:  # Before the last run, as it may fail.
         outcomes = replace(outcomes, threshold=threshold_for(outcomes, recipe.target_accuracy))
-    network = runs.final_network()
+    network, epochs = runs.final()
     calibration.fold_into(network)
 
     held_out_ids, _ = trainer.tokenizer.encode([example.text for example in outcomes.examples])
@@ -57,7 +56,7 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
         embeddings=vocabulary.source,
         variant=recipe.variant,
         tokenizer=recipe.tokenizer,
-        epochs=trainer.epochs,
+        epochs=epochs,
         seed=recipe.seed,
         temperature=1 / calibration.scale,
         token_rates=token_rates(*trainer.tokenizer.encode(texts)),

@@ -1,20 +1,14 @@
 """The training runs behind one model: one for each fold, without a teacher and with one, and a last on every row."""
 
-import logging
-
 import torch
 
 from textcnn_model.bundle.config import TeacherRecord
-from textcnn_model.errors import EmbeddingError
-from textcnn_model.network.module import TextCNN
 from textcnn_model.training.dataset import Dataset
 from textcnn_model.training.recipe import Recipe
-from textcnn_model.training.teacher.teacher import Teacher, why_no_teacher
-from textcnn_model.training.trainer import Trainer
+from textcnn_model.training.teacher.teacher import NoTeacherError, Teacher, choose_encoders
+from textcnn_model.training.trainer import Trained, Trainer
 from textcnn_model.training.validation import Run, Validation, validate
 from textcnn_model.training.vocabulary.build import Vocabulary
-
-logger = logging.getLogger(__name__)
 
 
 class Runs:
@@ -25,51 +19,46 @@ class Runs:
 
     def __init__(self, dataset: Dataset, trainer: Trainer, recipe: Recipe) -> None:
         self._dataset, self._trainer, self._recipe = dataset, trainer, recipe
-        self._networks: dict[tuple[int | None, Teacher | None], TextCNN] = {}
+        self._trained: dict[tuple[int | None, Teacher | None], Trained] = {}
         self._teacher: Teacher | None = None
-        self.validation = self._validate(None)
 
-    def try_a_teacher(self, vocabulary: Vocabulary, device: torch.device) -> None:
-        """One that was chosen automatically is kept only if it does no harm on the held-out rows."""
-        dataset, automatic = self._dataset, self._recipe.teacher == "auto"
-        self.why_no_teacher = why_no_teacher(dataset, self._recipe, vocabulary)
-        if self.why_no_teacher:
-            return
+    def measure(self, vocabulary: Vocabulary, device: torch.device) -> Validation:
+        """A teacher that was chosen automatically is kept only if it does no harm on the held-out rows."""
+        dataset, recipe = self._dataset, self._recipe
         try:
-            teacher = Teacher(dataset, self._recipe, vocabulary, device)
-        except EmbeddingError as error:
-            if not automatic:
-                raise
-            self.why_no_teacher = str(error).partition(";")[0]
-            return
-        taught = self._validate(teacher)
-        before, after = (_accuracy(each) for each in (self.validation, taught))
-        if automatic and before is not None and after is not None and after < before:
+            teacher = Teacher(choose_encoders(dataset, recipe, vocabulary, device), dataset, vocabulary, recipe.seed)
+        except NoTeacherError as reason:
+            self.why_no_teacher = str(reason)
+            return self._validate(None)
+        plain, taught = self._validate(None), self._validate(teacher)
+        before, after = _accuracy(plain), _accuracy(taught)
+        if recipe.teacher == "auto" and before is not None and after is not None and after < before:
             self.why_no_teacher = f"held-out accuracy was {after:.1%} with one, and {before:.1%} without"
-            return
-        self._teacher, self.validation = teacher, taught
+            return plain
+        self._teacher = teacher
         self.teacher_record = TeacherRecord(teacher.encoders, len(dataset.unlabelled), teacher.made_up, before)
+        return taught
 
-    def final_network(self) -> TextCNN:
-        return self._network(None, self._teacher)
+    def final(self) -> Trained:
+        return self._train(None, self._teacher)
 
     def _validate(self, teacher: Teacher | None) -> Validation:
-        runs = [Run(self._network(fold, teacher), rows) for fold, rows in self._dataset.held_out.items()]
+        runs = [Run(self._train(fold, teacher).network, rows) for fold, rows in self._dataset.held_out.items()]
         return validate(runs, self._dataset, self._trainer, self._recipe.balance_classes)
 
-    def _network(self, fold: int | None, teacher: Teacher | None) -> TextCNN:
-        if (fold, teacher) not in self._networks:
+    def _train(self, fold: int | None, teacher: Teacher | None) -> Trained:
+        if (fold, teacher) not in self._trained:
             dataset = self._dataset
             if teacher is None:
                 lesson = dataset.lesson(
                     [each for each, own in zip(dataset.examples, dataset.folds, strict=True) if own != fold]
                 )
             else:
-                lesson = teacher.lesson(fold, self._trainer.logits(self._network(fold, None), teacher.texts))
+                lesson = teacher.lesson(fold, self._trainer.logits(self._train(fold, None).network, teacher.texts))
             rows = "every row" if fold is None else f"fold {fold + 1} of {max(dataset.folds) + 1}"
             title = f"Training {'on' if fold is None else 'for'} {rows}{', with the teacher' * bool(teacher)}"
-            self._networks[fold, teacher] = self._trainer.train(lesson, title)
-        return self._networks[fold, teacher]
+            self._trained[fold, teacher] = self._trainer.train(lesson, title)
+        return self._trained[fold, teacher]
 
 
 def _accuracy(validation: Validation) -> float | None:

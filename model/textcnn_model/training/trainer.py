@@ -1,6 +1,7 @@
 """Networks of one design, each trained from the start on its own lesson."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,9 +23,12 @@ from textcnn_model.training.schedule import plan_schedule
 from textcnn_model.training.vocabulary.build import Vocabulary
 
 
-class Trainer:
-    epochs = 0  # Of the last run.
+class Trained(NamedTuple):
+    network: TextCNN
+    epochs: int
 
+
+class Trainer:
     def __init__(self, dataset: Dataset, vocabulary: Vocabulary, recipe: Recipe, device: torch.device) -> None:
         self._vocabulary, self._recipe, self._device, self._classes = vocabulary, recipe, device, len(dataset.columns)
         tokenizer = compile_tokenizer(vocabulary.tokenizer_json)
@@ -40,14 +44,13 @@ class Trainer:
         # Single characters are for codes and sequences, where a typo makes another code.
         self._noise = Noise(dataset.examples, vocabulary.tokens, recipe.seed) if recipe.tokenizer != "char" else str
 
-    def train(self, lesson: Lesson, title: str) -> TextCNN:
+    def train(self, lesson: Lesson, title: str) -> Trained:
         vocabulary, padding, texts = self._vocabulary, self.rules.padding, lesson.texts
         token_ids, _ = self.tokenizer.encode(texts)
         schedule = plan_schedule(
             list(map(len, token_ids)), self._recipe.epochs, vocabulary.source != "random", lesson.taught
         )
         check_fits(self.architecture, padding, self._classes, schedule, self._device)
-        self.epochs = schedule.epochs
         network = TextCNN(len(vocabulary.table), self.architecture, self._classes)
         network.embedding.weight.detach().copy_(vocabulary.table)
 
@@ -70,7 +73,7 @@ class Trainer:
             table, bias = fit_bag(token_ids, lesson, len(vocabulary.table))
             network.bag.weight.detach().copy_(table)
             network.output.bias.detach().add_(bias)
-        return network
+        return Trained(network, schedule.epochs)
 
     def logits(self, network: TextCNN, texts: Sequence[str]) -> Tensor:
         return torch.from_numpy(LengthBucketer(self.rules.padding).run(network.logits, self.tokenizer.encode(texts)[0]))

@@ -65,8 +65,9 @@ def evaluate(
     bundle = Bundle.open(model)
     failures: list[str] = []
     if against is None:
+        classifier = Classifier(bundle, device)
         examples = rows_for(bundle, file, read_options, threshold)
-        outcomes, comparison = Outcomes.of(Classifier(bundle, device), examples, threshold), None
+        outcomes, comparison = Outcomes.of(classifier, examples, threshold), None
         trained = trained_on(bundle, examples)
         if trained:
             click.echo(f"The model was trained on {len(trained):,} of these rows, which flatter it", err=True)

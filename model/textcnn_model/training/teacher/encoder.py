@@ -67,7 +67,7 @@ class SentenceEncoder:
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         texts = [self._prefix + text[:_MAX_CHARACTERS] for text in texts]
         encodings = self._tokenizer.encode_batch(texts, padding=None, truncation=Truncation(len(self._positions)))
-        return [encoding.ids for encoding in encodings]
+        return [encoding.ids or [self._config.pad_token_id] for encoding in encodings]
 
     @torch.no_grad()
     def encode(self, texts: Sequence[str], on_progress: Callable[[int], object] = lambda _: None) -> Tensor:

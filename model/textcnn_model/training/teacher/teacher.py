@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from textcnn_model.errors import DataError, EmbeddingError
 from textcnn_model.training.dataset import Dataset, Lesson
 from textcnn_model.training.folds import NEVER_HELD_OUT
 from textcnn_model.training.recipe import Recipe
@@ -31,33 +32,43 @@ _SHARPNESS = 2
 _STUDENT_WEIGHT = 0.5
 
 
-def why_no_teacher(dataset: Dataset, recipe: Recipe, vocabulary: Vocabulary) -> str | None:
+class NoTeacherError(Exception):
+    """Training goes on without one. The message says why."""
+
+
+def choose_encoders(
+    dataset: Dataset, recipe: Recipe, vocabulary: Vocabulary, device: torch.device
+) -> list[SentenceEncoder]:
     rows = len(dataset.examples)
+    too_large = rows > _MAX_LABELLED_ROWS or len(dataset.columns) > _MAX_LABELS
+    limits = f"it is for up to {_MAX_LABELLED_ROWS:,} labelled rows and {_MAX_LABELS:,} labels"
+    if recipe.teacher == "none":
+        raise NoTeacherError("--teacher is none")
     if recipe.teacher != "auto":
-        return "--teacher is none" if recipe.teacher == "none" else None
+        if too_large:
+            raise DataError(f"leave out --teacher: {limits}")
+        return [SentenceEncoder(name.strip(), device) for name in recipe.teacher.split(",")]
     if recipe.embeddings != "auto" or vocabulary.source not in (ENGLISH, MULTILINGUAL) or recipe.tokenizer == "char":
-        return "one is chosen only with the default embeddings and tokens; name one with --teacher"
-    if len(dataset.columns) > _MAX_LABELS:
-        return f"there are over {_MAX_LABELS:,} labels"
-    if rows > _FEW_LABELS and (rows > _MAX_LABELLED_ROWS or len(dataset.unlabelled) < rows / 4):
-        return "with this many labelled rows, " + (
-            "it adds little" if dataset.unlabelled else "it needs unlabelled texts"
-        )
-    return None
+        raise NoTeacherError("one is chosen only with the default embeddings and tokens; name one with --teacher")
+    if too_large:
+        raise NoTeacherError(limits)
+    if rows > _FEW_LABELS and len(dataset.unlabelled) < rows / 4:
+        raise NoTeacherError("with this many labels, it helps only if there are also many unlabelled texts")
+    names = _ENGLISH_ENCODERS if vocabulary.source == ENGLISH else (MULTILINGUAL,)
+    try:
+        return [SentenceEncoder(name, device) for name in names]
+    except EmbeddingError as error:
+        raise NoTeacherError(str(error).partition(";")[0]) from error
 
 
 class Teacher:
     """Its texts are the labelled ones, then the unlabelled ones, then any that were made up."""
 
-    def __init__(self, dataset: Dataset, recipe: Recipe, vocabulary: Vocabulary, device: torch.device) -> None:
-        names = _ENGLISH_ENCODERS if vocabulary.source == ENGLISH else (MULTILINGUAL,)
-        encoders = [
-            SentenceEncoder(name, device) for name in (names if recipe.teacher == "auto" else recipe.teacher.split(","))
-        ]
+    def __init__(self, encoders: list[SentenceEncoder], dataset: Dataset, vocabulary: Vocabulary, seed: int) -> None:
         self._dataset, self.encoders = dataset, tuple(encoder.name for encoder in encoders)
         labelled, folds = [example.text for example in dataset.examples], dataset.folds
         made_up, their_folds = make_up(
-            labelled, folds, vocabulary, _how_many_to_make_up(dataset, encoders[0]), random.Random(recipe.seed)
+            labelled, folds, vocabulary, _how_many_to_make_up(dataset, encoders[0]), random.Random(seed)
         )
         self.made_up = len(made_up)
         self.texts = [*labelled, *dataset.unlabelled, *made_up]
