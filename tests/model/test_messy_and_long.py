@@ -44,7 +44,7 @@ def test_a_link_counts_where_it_is_a_clue(tmp_path):
     draw = random.Random(0)
     rows = [(" ".join(draw.sample(WORDS, 4)), "spam" if number % 4 == 0 else "ham") for number in range(400)]
     rows = [(text + f" http://{draw.choice(WORDS)}.com" * (label == "spam"), label) for text, label in rows]
-    predictions = trained(tmp_path, rows).predict(["see you soon", "see you soon http://prize.com"])
+    predictions = trained(tmp_path, rows, "--epochs=40").predict(["see you soon", "see you soon http://prize.com"])
     assert [each.label for each in predictions] == ["ham", "spam"]
 
 

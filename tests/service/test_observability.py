@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support import TICKETS, serving, wait_until
+from tests.support import SMALL, TICKETS, invoke, serving, wait_until
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_service.server.telemetry.drift import divergence
@@ -51,8 +51,13 @@ def test_promtool_accepts_the_metrics(server):
     assert (result.returncode, result.stderr, "textcnn_drift_score{" in scrape) == (0, "", True)
 
 
-def test_drift_rises_with_strange_traffic_and_forgets_it(bundle):
-    usual = [example.text for example in read_labelled(TICKETS, ReadOptions()).examples]
+def test_drift_rises_with_strange_traffic_and_forgets_it(tmp_path):
+    header, *lines = TICKETS.read_text().splitlines(keepends=True)
+    training, dev, bundle = tmp_path / "training.csv", tmp_path / "dev.csv", tmp_path / "tickets"
+    training.write_text("".join([header, *lines[:-15]]))
+    dev.write_text("".join([header, *lines[-15:]]))
+    assert invoke("train", training, "--dev", dev, "--out", bundle, *SMALL).exit_code == 0
+    usual = [example.text for example in read_labelled(dev, ReadOptions()).examples]
     strange = ["the film is a slow and very long evening of nothing much at all " * 5]
     with serving(bundle, "--workers=2", "--drift-window=2", client={"headers": {"connection": "close"}}) as server:
 

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 # MiniLM is the better judge of topics and intents, and E5 of sentiment and of the form of a question.
 _ENGLISH_ENCODERS = (ENGLISH, "intfloat/e5-small-v2")
-_FEW_LABELS = 3000
+_FEW_ROWS, _FEW_CHARACTERS = 3000, 10**6
 _MAX_LABELLED_ROWS = 20_000
 _MAX_LABELS = 1000
 _ENOUGH_TEXTS = 3000  # With fewer unlabelled texts, more are made up.
@@ -52,8 +52,9 @@ def choose_encoders(
         raise NoTeacherError("one is chosen only with the default embeddings and tokens; name one with --teacher")
     if too_large:
         raise NoTeacherError(limits)
-    if rows > _FEW_LABELS and len(dataset.unlabelled) < rows / 4:
-        raise NoTeacherError("with this many labels, it helps only if there are also many unlabelled texts")
+    few_labels = rows <= _FEW_ROWS and sum(len(example.text) for example in dataset.examples) <= _FEW_CHARACTERS
+    if not few_labels and len(dataset.unlabelled) < rows / 4:
+        raise NoTeacherError("with this much labelled text, it helps only if there are also many unlabelled texts")
     names = _ENGLISH_ENCODERS if vocabulary.source == ENGLISH else (MULTILINGUAL,)
     try:
         return [SentenceEncoder(name, device) for name in names]
