@@ -77,7 +77,6 @@ def test_a_data_set_has_the_same_labels_in_every_format(labels, kind, cells, exp
         ["('a',)", "('a', 'b')", "()"],
         ["{'a'}", "{'a', 'b'}", "set()"],
         [str(np.array(each)) for each in (A, BOTH, ())],
-        [repr(np.array(each, object)) for each in (A, BOTH, ())],
         [str(list(np.array(each))) for each in (A, BOTH, ())],
         ["[u'a']", "['a'\n 'b']", "[ ]"],
         ["a", "['a', 'b', None]", "[]"],
@@ -176,7 +175,7 @@ def test_dates_are_the_same_labels_in_a_sheet(labels):
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-@pytest.mark.parametrize(("yes", "no"), [(1, 0), (1.0, 0.0), (True, False), ("Yes", "no")])
+@pytest.mark.parametrize(("yes", "no"), [(1, 0), (1.0, 0.0), ("0,9", "0,1"), (True, False), ("Yes", "no")])
 def test_each_label_may_have_a_column(labels, kind, yes, no):
     columns = {"a": [yes, no, yes, no, None, yes], "b": [no, yes, yes, no, None, None]}
     assert labels(columns, kind, label_columns=("A", "3")) == [A, B, BOTH, (), None, A]

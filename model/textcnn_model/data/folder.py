@@ -2,11 +2,18 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from textcnn_model.data.columns import LABEL, TEXT
-from textcnn_model.data.lines import check_unpacked_size, is_clutter, is_readme, plain_name, read_lines, read_whole
+from textcnn_model.data.lines import (
+    check_unpacked_size,
+    is_clutter,
+    is_readme,
+    naming_the_file,
+    plain_name,
+    read_lines,
+    read_whole,
+)
 from textcnn_model.data.plain import has_labels
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.splits import refuse_split_classes
@@ -24,7 +31,7 @@ def read_folder(path: Path, options: ReadOptions) -> Table:
     if others := sorted(set(entries).difference(classes)):
         logger.warning("%s: not read, for being no class: %s", path, listing(each.name for each in others))
     for file in [] if subfolders else classes:
-        with _naming(file.name):
+        with naming_the_file(file.name):
             if plain_name(file).suffix.lower() != ".txt":
                 raise DataError("this is neither a class's folder nor a class's .txt file; name one data file")
             check_unpacked_size(file)
@@ -45,14 +52,14 @@ def _file_rows(folder: Path, options: ReadOptions) -> Iterator[Row]:
         place = f"{folder.name}/{file.name}"
         if file.is_dir():
             raise DataError(f"{place} is a folder; name the folder whose subfolders are the classes, such as {folder}")
-        with _naming(place):
+        with naming_the_file(place):
             text = read_whole(file, options.encoding).strip()
         yield Row(place, [text, folder.name], len(text))
 
 
 def _line_rows(file: Path, options: ReadOptions) -> Iterator[Row]:
     label = plain_name(file).stem
-    with _naming(file.name):
+    with naming_the_file(file.name):
         for number, line in enumerate(map(str.strip, read_lines(file, options.encoding)), start=1):
             if line:
                 yield Row(f"{file.name} line {number}", [line, label], len(line))
@@ -60,11 +67,3 @@ def _line_rows(file: Path, options: ReadOptions) -> Iterator[Row]:
 
 def _entries(folder: Path) -> list[Path]:
     return sorted(each for each in folder.iterdir() if not is_clutter(Path(each.name)))
-
-
-@contextmanager
-def _naming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{place}: {error}") from error

@@ -1,13 +1,9 @@
 """Find the files that a path stands for, and pick the reader for each."""
 
 import logging
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
-from zipfile import BadZipFile
 
 from textcnn_model.data.delimited import read_delimited
 from textcnn_model.data.folder import read_folder
@@ -95,12 +91,3 @@ def open_table(part: Part, options: ReadOptions) -> Table:
     if suffix in _JSON:
         return JsonTable(path, options)
     return (read_delimited if suffix in _DELIMITED else read_plain)(path, options)
-
-
-@contextmanager
-def naming_the_file(path: Path) -> Iterator[None]:
-    """Whatever goes wrong while a file is in use becomes a `DataError` that names it."""
-    try:
-        yield
-    except (DataError, OSError, EOFError, zlib.error, BadZipFile) as error:
-        raise DataError(f"{path}: {getattr(error, 'strerror', None) or error}") from error

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from textcnn_model.data.cells import as_string, text_of
 from textcnn_model.data.columns import find_label_columns, find_text_columns, label_matches, text_matches
 from textcnn_model.data.example import Example
-from textcnn_model.data.formats import Part, find_parts, naming_the_file, open_table
+from textcnn_model.data.formats import Part, find_parts, open_table
 from textcnn_model.data.labels import Cell, as_cell, for_each_row, read_labels, with_class_names
+from textcnn_model.data.lines import naming_the_file
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.records import LAYOUTS
 from textcnn_model.data.splits import refuse_split_parts

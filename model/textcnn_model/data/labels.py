@@ -174,7 +174,7 @@ def _weights(cell: Cell) -> dict[str, float]:
         return {}
     weights = {}
     for label, text in cell.items():
-        if (weight := _FLAGS.get(text.lower(), _number(text))) is None or not _is_weight(weight):
+        if (weight := _FLAGS.get(text.lower(), _number(text.replace(",", ".")))) is None or not _is_weight(weight):
             raise CellError(
                 f"has {listing([text])} for {listing([label])}; give 0 or 1, true or false, or a probability"
             )

@@ -4,6 +4,7 @@ import gzip
 import io
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +19,15 @@ ENCODING_ADVICE = (
     "gb18030 or big5 (Chinese), cp932 (Japanese), cp949 (Korean) or utf-16 (Excel's Unicode text)"
 )
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx"}
+
+
+@contextmanager
+def naming_the_file(path: Path | str) -> Iterator[None]:
+    """Whatever goes wrong while a file is in use becomes a `DataError` that names it."""
+    try:
+        yield
+    except (DataError, OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        raise DataError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def is_clutter(name: Path) -> bool:

@@ -10,14 +10,11 @@ _QUOTED = r"""u?'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BARE = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|true|false|none|null|nan"
 _ITEM = re.compile(rf"(?<![^\s,:])(?:{_QUOTED}|{_BARE})(?![^\s,:])", re.IGNORECASE)
 _NUMPY_SCALAR = re.compile(rf"np\.\w++\(({_QUOTED}|{_BARE})\)|np\.(True|False)_")
-_NUMPY_ARRAY = re.compile(r"array\((\[.*\])(?:,\s*dtype=[^,()]+)?\)", re.DOTALL)
 _START = re.compile(r"""[\[({]\s*(?:['"]|[\[({]\s*['"\d])""")
 
 
 def parse_literal(cell: str) -> list[str] | dict[str, str] | None:
     """None for anything else, such as `[urgent]`, `(1)` or the range `(0, 10]`. Numbers keep their spelling."""
-    if array := _NUMPY_ARRAY.fullmatch(cell):
-        cell = array[1]
     if cell.startswith("__label__"):
         return [label.strip(" ,") for label in cell.split("__label__")[1:]]
     if cell == "set()":

@@ -19,7 +19,8 @@ import pyarrow.parquet
 
 from textcnn_model.classifier import Classifier
 from textcnn_model.data.columnar import ParquetTable
-from textcnn_model.data.formats import Part, naming_the_file
+from textcnn_model.data.formats import Part
+from textcnn_model.data.lines import naming_the_file
 from textcnn_model.errors import TextCNNError
 from textcnn_service.scoring import sources
 from textcnn_service.scoring.columns import AddedColumns, Stats

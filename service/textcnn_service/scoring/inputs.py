@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from textcnn_model.data.cells import CellError, is_missing, text_of
 from textcnn_model.data.columns import find_text_columns
-from textcnn_model.data.formats import Part, naming_the_file, open_table
+from textcnn_model.data.formats import Part, open_table
 from textcnn_model.data.limits import UnpackedLimit, check_width
+from textcnn_model.data.lines import naming_the_file
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.records import JsonTable
 from textcnn_model.data.table import Chunk, RowTable, Table

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from textcnn_model.data.formats import Part, files_in, find_parts, naming_the_file
-from textcnn_model.data.lines import open_bytes
+from textcnn_model.data.formats import Part, files_in, find_parts
+from textcnn_model.data.lines import naming_the_file, open_bytes
 from textcnn_model.errors import DataError
 from textcnn_service.scoring.errors import ScoringError
 
