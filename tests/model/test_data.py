@@ -60,6 +60,7 @@ SAME_AS_CLEAN = {
     "pandas.json": json.dumps({name: dict(enumerate(cells)) for name, cells in COLUMNS.items()}),
     "clean.parquet": parquet(COLUMNS),
     "zipped.parquet.gz": gzip.compress(parquet(COLUMNS)),
+    "pandas.parquet.gzip": parquet(COLUMNS),
     "clean.xlsx": workbook(data=SHEET),
     "untidy.xlsx": workbook(notes=[["Read me"]], data=[["Tickets"], [], *SHEET[:-1], [], ["bad", 7]]),
     "fasttext.train": "".join(f"__label__{label} {text}\n" for text, label in CLEAN),

@@ -110,6 +110,7 @@ def test_a_label_in_a_list_keeps_its_punctuation(labels):
         ["1.0", "1.1", "1.10", "2.0"],
         ["[urgent]", "[low]", "(1)", "{x}"],
         ["[urgent]", "[later, maybe]", "normal"],
+        ["billing|refund", "billing|invoice", "shipping|refund"],
         ["(0, 10]", "[10, 20)", "[2023-01]"],
         ["Home & Garden", "Home", "Sci/Tech", "very good", "good", "Food, drink"],
         ["test", "train", "None", "N/A", "-1", "+1", "1e3", "01", "1", "1.000"],
@@ -194,6 +195,10 @@ def test_each_label_may_have_a_column(labels, kind, yes, no):
         ([[{"label": "a", "score": 0.9}]], {"kind": "jsonl"}, "line 1 has lists or objects inside"),
         ({"label": ["a", "a"], "answer": ["accept", "reject"]}, {}, "Prodigy's layout.* not accepted on line 3"),
         ({f"{at}probability_{each}": [0.5] for at in ("", "new_") for each in "ab"}, {}, "one of 'probability_\\*'"),
+        *(
+            (["a", cell], {}, "line 3 has .* not a whole, flat list")
+            for cell in ('{"choices": ["a", "b"]}', 'c("a", "b")', "tensor([0., 1.])", str(np.zeros(2000, int)))
+        ),
         (["{'id': 1, 'name': 'a'}"], {}, "line 2 has 'a' for 'name'"),
     ],
 )
@@ -209,9 +214,16 @@ def test_labels_that_seem_joined_are_named_with_the_way_out(labels, caplog, join
     assert labels(["a", joined], label_separator=joined[1]) == [A, ("a", joined[-1])]
 
 
-def test_a_label_that_never_stands_alone_is_noticed_too(labels, caplog):
-    labels(["billing", "billing|urgent"])
+@pytest.mark.parametrize("cells", [["billing", "billing|urgent"], ["billing|late", "late|urgent"]], ids=str)
+def test_a_label_that_never_stands_alone_is_noticed_too(labels, caplog, cells):
+    labels(cells)
     assert "--label-separator '|'" in caplog.text
+
+
+@pytest.mark.parametrize("twin", ["late  fee", "late fee\u200b"])
+def test_labels_that_differ_invisibly_are_reported(labels, caplog, twin):
+    labels(["late fee", twin])
+    assert "(line 3) looks like 'late fee'" in caplog.text
 
 
 def test_many_rows_of_zeros_are_answers_and_a_stray_one_is_not(labels):

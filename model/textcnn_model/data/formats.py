@@ -17,9 +17,9 @@ from textcnn_model.errors import DataError, listing
 logger = logging.getLogger(__name__)
 
 _DELIMITED, _JSON, _WORKBOOK = {".csv", ".tsv"}, {".json", ".jsonl", ".ndjson"}, {".xlsx", ".xlsm"}
-_PARQUET, _ARROW = {".parquet", ".pq"}, {".arrow", ".arrows", ".feather", ".ipc"}
+_PARQUET, _ARROW = {".parquet", ".pq"}, {".arrow", ".arrows", ".feather", ".ftr", ".ipc"}
 _ARCHIVES = {".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz", ".zst", ".gz", ".zip"}
-_NOT_READ = {".xls", ".xlsb", ".ods", ".numbers", ".pdf", ".docx", ".yml", ".yaml", ".xml", ".spacy", ".pkl", ".db"}
+_NOT_READ = ".xls .xlsb .ods .numbers .pdf .docx .yml .yaml .xml .spacy .pkl .pickle .db".split()  # noqa: SIM905
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -71,7 +71,8 @@ def open_table(part: Part, options: ReadOptions) -> Table:
         return read_folder(path, options)
     if path.exists() and not path.is_file():  # Readers look at a file's start before they read it.
         raise DataError("a pipe cannot be read twice; save its content to a file")
-    suffix = plain_name(path).suffix.lower()
+    # pandas' own example is named `df.parquet.gzip`, though the compression is inside the file.
+    suffix = Path(plain_name(path).name.lower().replace(".parquet.gzip", ".parquet")).suffix
     if suffix in _ARCHIVES:
         raise DataError(f"this is a {suffix} archive; unpack it, and name the data file or folder that was inside")
     if suffix in _NOT_READ:

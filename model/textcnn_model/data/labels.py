@@ -124,7 +124,7 @@ def _parsed(cells: list[Cell], places: Sequence[Place], separator: str | None, k
             return cell
         if cell in literals or cell in _SHEET_ERRORS:
             return literals.get(cell)
-        if starts_like_a_literal(cell) and (literals or len(rest) == sum(map(starts_like_a_literal, rest))):
+        if starts_like_a_literal(cell):
             raise CellError(f"has {listing([cell])}, which is not a whole, flat list; {_FORMS}")
         return list(map(str.strip, cell.split(separator))) if separator else cell
 

@@ -10,7 +10,8 @@ _QUOTED = r"""u?'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BARE = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|true|false|none|null|nan"
 _ITEM = re.compile(rf"(?<![^\s,:])(?:{_QUOTED}|{_BARE})(?![^\s,:])", re.IGNORECASE)
 _NUMPY_SCALAR = re.compile(rf"np\.\w++\(({_QUOTED}|{_BARE})\)|np\.(True|False)_")
-_START = re.compile(r"""[\[({]\s*(?:['"]|[\[({]\s*['"\d])""")
+# Also R's vectors, tensors, and the long arrays whose middle NumPy leaves out.
+_START = re.compile(r"""(?:c|array|tensor)?[\[({]\s*(?:['"]|[\[({]\s*['"\d])|\[[\d\s.,]+\s\.\.\.""")
 
 
 def parse_literal(cell: str) -> list[str] | dict[str, str] | None:

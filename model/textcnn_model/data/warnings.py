@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 MAX_OF_A_KIND = 10
 _PLACEHOLDER = re.compile(r"(?i:nan|null|unlabell?ed|unsup)|<NA>|\\N|#NV|#N/D|#[A-Z/0]+[!?]")
+_UNSEEN = re.compile(r"[\s\u200b-\u200f\ufeff]")
 _SEPARATORS, _WORD_JOINERS = ("|", ";", "#", ","), ("+", "/", "&", "::", ":", " ")
 
 
@@ -53,20 +54,23 @@ def _placeholders(examples: Sequence[Example], labels: Sequence[str]) -> Iterato
 
 def _lookalike_labels(examples: Sequence[Example], commonest_first: Sequence[str]) -> Iterator[str]:
     firsts: dict[str, str] = {}
-    twins = {
-        label: firsts.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(".,;|'\"") or label, label)
-        for label in commonest_first
-    }
+    twins = {label: firsts.setdefault(_looks(label), label) for label in commonest_first}
     for label in [label for label, twin in twins.items() if label != twin][:MAX_OF_A_KIND]:
         rows = _rows_with({label}, examples)
         yield f"{listing([label])} ({rows}) looks like {listing([twins[label]])}, but counts as another label"
 
 
+def _looks(label: str) -> str:
+    return _UNSEEN.sub("", unicodedata.normalize("NFKC", label)).casefold().strip(".,;|'\"") or label
+
+
 def _joined_labels(examples: Sequence[Example], labels: Sequence[str], known: set[str]) -> Iterator[str]:
     """Names often hold a space or a slash, so there it takes every part being a label. Elsewhere one part will do."""
-    present = known.union(labels)
     for separator in _SEPARATORS + _WORD_JOINERS:
-        joined = []
+        joined, present = [], known.union(labels)
+        if separator in _SEPARATORS:  # A label may never stand alone. A level of a hierarchy would keep its place.
+            split = [list(map(str.strip, label.split(separator))) for label in labels]
+            present |= {parts[0] for parts in split} & {parts[-1] for parts in split}
         for label in labels:
             if separator in label and label not in known:
                 parts = [part.strip() for part in label.split(separator)]
