@@ -8,7 +8,9 @@ from contextlib import contextmanager
 
 import httpx2
 import pytest
+from fastapi import HTTPException, Request, WebSocket, WebSocketDisconnect
 from fastapi.testclient import TestClient
+from pydantic import BaseModel
 
 import textcnn
 from tests.support import answers, free_port, invoke, post_bytes, read_reply, serving, wait_until
@@ -95,6 +97,62 @@ def test_a_test_client_needs_no_lifespan_and_own_routes_are_guarded(bundle):
         assert client.post(path, json=BODY, auth=("", "two")).status_code == 200
     with client:
         assert "textcnn_worker_restarts_total 0.0" in client.get("/metrics").text
+
+
+def test_own_routes_keep_their_schema_their_errors_and_the_callers_address(bundle):
+    app = textcnn.create_app(bundle)
+    client = TestClient(app)
+    before = client.get("/openapi.json").json()
+
+    class Ticket(BaseModel):
+        number: int
+
+    @app.post("/tickets")
+    def tickets(ticket: Ticket, request: Request):
+        raise HTTPException(404, {"number": ticket.number, "caller": request.client.host})
+
+    reply = client.post("/tickets", json={"number": 7}, headers={"x-forwarded-for": "192.0.2.1"})
+    assert reply.json() == {"detail": {"number": 7, "caller": "testclient"}}
+    assert all("listed at /docs" in client.get(path).json()["error"] for path in ("/tickets", "/nothing"))
+    after = client.get("/openapi.json").json()
+    assert after["paths"].keys() == {"/predict", "/tickets", *before["paths"]}
+    assert after["components"]["schemas"].keys() >= {"PredictRequest", "Ticket", *before["components"]["schemas"]}
+
+
+def test_own_websockets_need_a_key_too(bundle):
+    app = textcnn.create_app(bundle, api_keys="key")
+
+    @app.websocket("/live")
+    async def live(websocket: WebSocket):
+        await websocket.accept()
+        await websocket.send_text("hello")
+
+    with TestClient(app).websocket_connect("/live", headers={"x-api-key": "key"}) as connection:
+        assert connection.receive_text() == "hello"
+    with pytest.raises(WebSocketDisconnect), TestClient(app).websocket_connect("/live"):
+        pass
+
+
+def test_a_middleware_may_read_the_body_and_repeat_it(bundle):
+    app, repeats = textcnn.create_app(bundle), []
+
+    async def read_first(scope, receive, send):
+        body = await Request(scope, receive).body()
+
+        async def repeat():
+            repeats.append(body)
+            assert len(repeats) < 100, "the event loop would spin for ever"
+            return {"type": "http.request", "body": body}
+
+        await app(scope, repeat, send)
+
+    assert "explanation" in TestClient(read_first).post("/predict", json=BODY | {"explain": True}).json()
+
+
+@pytest.mark.parametrize("option", ["queue_texts", "timeout", "drift_window"])
+def test_the_app_refuses_the_values_that_the_command_does(bundle, option):
+    with pytest.raises(textcnn.TextCNNError, match=option):
+        textcnn.create_app(bundle, **{option: 0})
 
 
 def test_the_app_takes_keys_from_the_variable_that_the_command_does(bundle, monkeypatch):

@@ -39,6 +39,8 @@ class ServerSettings(msgspec.Struct, frozen=True, kw_only=True):
     ssl_ciphers: str | None = None
 
     def __post_init__(self) -> None:
+        if not (self.queue_texts > 0 and self.timeout > 0 and self.drift_window > 0):
+            raise StartError("queue_texts, timeout and drift_window must each be above 0")
         for origin in self.cors_origins:
             if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+", origin):  # Or no browser would match it.
                 raise StartError(f"{origin!r} is not an origin; write it like https://example.com, with no path")

@@ -20,12 +20,13 @@ class Keys:
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
     def check(self, context: RequestContext) -> None:
-        if context.path in routes.OPEN:
-            return
-        offered = [hashlib.sha256(key).digest() for key in _offered(context.headers)]
-        if not sum(hmac.compare_digest(one, other) for one in offered for other in self._digests):
-            cause = "that API key is not valid" if offered else "this server needs an API key"
+        if context.path not in routes.OPEN and not self.accept(context.headers):
+            cause = "that API key is not valid" if list(_offered(context.headers)) else "this server needs an API key"
             raise UnauthorizedError(f"{cause}; send the header 'Authorization: Bearer KEY'")
+
+    def accept(self, headers: Mapping[bytes, bytes]) -> bool:
+        offered = [hashlib.sha256(key).digest() for key in _offered(headers)]
+        return sum(hmac.compare_digest(one, other) for one in offered for other in self._digests) > 0
 
 
 def read_keys(listed: str | None, file: str | None) -> tuple[str, ...]:

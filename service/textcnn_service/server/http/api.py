@@ -5,7 +5,8 @@ from http import HTTPStatus
 from importlib.metadata import version
 
 import msgspec
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response, exceptions
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.responses import PlainTextResponse
 from fastapi.telemetry import TelemetryConfig
 from fastapi_offline import FastAPIOffline
@@ -61,6 +62,8 @@ def create_api(service: InferenceService) -> FastAPI:
 
     @api.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
+        if isinstance(error, exceptions.HTTPException):  # From a route that a user added.
+            return await http_exception_handler(request, error)
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         is_kserve = path.startswith(("/v1/", "/v2/"))
         hint = "only inference, metadata and health are served" if is_kserve else "the routes are listed at /docs"

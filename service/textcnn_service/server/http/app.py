@@ -61,41 +61,32 @@ def create_app(
         raise StartError("there is no model to serve; give at least one folder")
     folders = [ModelFolder(path) for path in settings.models]
     service = InferenceService(settings, open_all(folders), private_metrics(len(folders)))
-    app = build_app(service)
+    app = create_api(service)
+    app.add_middleware(_with_handler, service)
     app.add_middleware(_StartOnFirstUse, service, folders if reload else [])
     return app
 
 
-def build_app(service: InferenceService) -> FastAPI:
-    """Each middleware that is added goes outside the ones before it."""
-    app = create_api(service)
-    # Any caller is trusted, as these headers only decide the scheme of a redirect that goes back to that caller.
-    app.add_middleware(ProxyHeadersMiddleware, trusted_hosts="*")
-    app.add_middleware(RequestHandler, service)
-    if origins := service.settings.cors_origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=origins,
-            allow_methods=("GET", "POST"),
-            allow_headers=("*",),
-            allow_private_network=True,
-            expose_headers=_REPLY_HEADERS,
-        )
-    return app
-
-
-def with_middleware_outermost(app: FastAPI) -> ASGIApp:
-    """The same app, where the predict routes skip FastAPI's own outer layers. They would cost a short text 5%."""
+def app_to_serve(service: InferenceService) -> ASGIApp:
+    """The same app, with the predict routes outside FastAPI's own middleware, which would cost a short text 5%."""
 
     async def pass_on(_: object, error: Exception) -> NoReturn:
         raise error
 
-    app.add_exception_handler(Exception, pass_on)  # To `RequestHandler`, in place of FastAPI's own 500.
-    middleware, app.user_middleware = app.user_middleware, []
-    stack: ASGIApp = app
-    for factory, arguments, options in reversed(middleware):
-        stack = factory(stack, *arguments, **options)
-    return stack
+    api = create_api(service)
+    api.add_exception_handler(Exception, pass_on)  # To `RequestHandler`, in place of FastAPI's own 500.
+    # Any caller is trusted: our routes use these headers only for the scheme of a redirect back to that caller.
+    api.add_middleware(ProxyHeadersMiddleware, trusted_hosts="*")
+    return _with_handler(api, service)
+
+
+def _with_handler(app: ASGIApp, service: InferenceService) -> ASGIApp:
+    app = RequestHandler(app, service)
+    if origins := service.settings.cors_origins:
+        return CORSMiddleware(
+            app, origins, ("GET", "POST"), ("*",), allow_private_network=True, expose_headers=_REPLY_HEADERS
+        )
+    return app
 
 
 class _StartOnFirstUse:

@@ -55,7 +55,9 @@ class RequestHandler:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)
+            keys = self._service.keys
+            is_refused = scope["type"] == "websocket" and keys and not keys.accept(dict(scope["headers"]))
+            await (send({"type": "websocket.close"}) if is_refused else self._app(scope, receive, send))
             return
         service, request, adapter = self._service, HttpRequest.of(scope, receive, send), None
         if match := _match(request.method, request.path):

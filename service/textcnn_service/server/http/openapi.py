@@ -32,14 +32,21 @@ def responses(*reply_types: type[msgspec.Struct]) -> dict[int | str, dict[str, A
 
 
 def complete_schema(api: FastAPI, needs_key: bool) -> None:
-    schema = api.openapi()  # FastAPI caches this dictionary, and serves it with our changes.
+    """FastAPI derives the schema again whenever a route is added, so our parts are added each time that it is read."""
+    derived = api.openapi
+    api.openapi = lambda: _completed(derived(), needs_key)  # type: ignore[method-assign]
+
+
+def _completed(schema: dict[str, Any], needs_key: bool) -> dict[str, Any]:
+    if routes.PREDICT in schema["paths"]:  # FastAPI has cached it, with our changes.
+        return schema
     _, components = msgspec.json.schema_components(_TYPES, ref_template=_REFERENCE)
     components["PredictRequest"]["oneOf"] = [
         {"required": [name], "properties": {name: {"not": {"type": "null"}}}} for name in ("text", "texts")
     ]
-    schema["components"] = {"schemas": components}
+    schema.setdefault("components", {}).setdefault("schemas", {}).update(components)
     if needs_key:
-        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["components"].setdefault("securitySchemes", {})["key"] = {"type": "http", "scheme": "bearer"}
         schema["security"] = [{"key": []}]
         for path in routes.OPEN & schema["paths"].keys():
             schema["paths"][path]["get"]["security"] = []
@@ -56,6 +63,7 @@ def complete_schema(api: FastAPI, needs_key: bool) -> None:
         routes.PREDICT_NAMED: {"post": {"summary": "Classify with a named model", "parameters": [name], **predict}},
         **schema["paths"],
     }
+    return schema
 
 
 def _any_of(*types: type[msgspec.Struct]) -> dict[str, Any]:

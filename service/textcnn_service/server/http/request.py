@@ -65,8 +65,9 @@ class HttpRequest(RequestContext, kw_only=True):
         return message
 
     async def disconnected(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
+        # Only once: a middleware that has read the body may repeat it for ever, without yielding to the event loop.
+        if (await self._receive())["type"] != "http.disconnect":
+            await super().disconnected()
 
     async def send(self, message: Message) -> None:
         """For FastAPI's routes."""
@@ -105,8 +106,7 @@ class HttpRequest(RequestContext, kw_only=True):
     def _start(self, status: int, headers: Headers) -> Message:
         self.status, self.has_replied = status, True
         headers.append((b"x-request-id", self.id))
-        if (
-            self.more_body and not self.has_read and b"expect" in self.headers
-        ):  # The caller may or may not send its body now.
+        # A caller that was waiting for "100 Continue" may or may not send its body now.
+        if self.more_body and not self.has_read and b"expect" in self.headers:
             headers.append((b"connection", b"close"))
         return {"type": "http.response.start", "status": status, "headers": headers}

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from textcnn_service.server.core import heap
 from textcnn_service.server.core.service import InferenceService
 from textcnn_service.server.core.tasks import BackgroundTasks
-from textcnn_service.server.http.app import build_app, with_middleware_outermost
+from textcnn_service.server.http.app import app_to_serve
 from textcnn_service.server.http.server import HttpServer
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ _SWITCH_SECONDS = 0.001
 class Worker:
     def __init__(self, service: InferenceService) -> None:
         self._service, self.shared_metrics, self.reload = service, service.shared_metrics, service.reload
-        self._http = HttpServer(with_middleware_outermost(build_app(service)), service.settings)
+        self._http = HttpServer(app_to_serve(service), service.settings)
         self._grpc = None
         if service.settings.grpc_port is not None:
             from textcnn_service.server.grpc.server import GrpcServer  # An extra.
