@@ -21,14 +21,19 @@ _MAX_PIPELINE = 256
 
 
 class HttpProtocol(HttpToolsProtocol):
-    closed: asyncio.Event
-    task: asyncio.Task[None] | None = None  # That of the latest request.
+    _next: asyncio.Future[RequestResponseCycle | None]  # None once the connection is lost.
     _running: RequestResponseCycle | None = None
     _held_head: Any = None
     _head_bytes = 0  # Trailers are counted too.
     _reading_stopped = False
     _last_seen: tuple[Phase | None, object] = None, None
     _unchanged_since = 0.0
+
+    async def answer_requests(self) -> None:
+        """Until the connection is lost. uvicorn starts a task for each request, which would cost a short text 3%."""
+        while (self in self.connections or self._next.done()) and (cycle := await self._next):
+            self._next = self.loop.create_future()
+            await cycle.run_asgi(self.app)
 
     def phase(self) -> Phase:
         if self.flow.write_paused or self.transport.get_write_buffer_size():
@@ -56,7 +61,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.closed = asyncio.Event()
+        self._next = self.loop.create_future()
         # The kernel would otherwise take megabytes at a time, and a slow reader would look like a stalled one.
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, PIECE_BYTES)
 
@@ -65,7 +70,8 @@ class HttpProtocol(HttpToolsProtocol):
         self.cycle = self._running or self.cycle
         self.pipeline.clear()
         super().connection_lost(exc)
-        self.closed.set()
+        if not self._next.done():
+            self._next.set_result(None)
         self._running = self.cycle = None  # type: ignore[assignment]  # Each refers back to this connection.
 
     def resume_writing(self) -> None:
@@ -88,14 +94,14 @@ class HttpProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if self.cycle and not self.cycle.keep_alive:
             raise httptools.HttpParserError("the connection ends with the request before this one")
-        super().on_headers_complete()
+        HttpToolsProtocol.on_headers_complete(self)  # `super()` is slow in Python 3.11.
         self._head_bytes, self.headers = 0, []  # Trailers must not be added to the headers.
         if len(self.pipeline) >= _MAX_PIPELINE and self.cycle.scope is self.scope:
             self.cycle.keep_alive = False
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
-        super().on_body(body)
+        HttpToolsProtocol.on_body(self, body)
 
     def on_response_complete(self) -> None:
         if self.pipeline:
@@ -107,8 +113,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._running = cycle
         if cycle.keep_alive and cycle.scope["method"] == "POST":
             cycle.send = self._send  # type: ignore[method-assign]
-        # uvicorn also keeps a set of its tasks, at a cost of 3%.
-        self.task = self.loop.create_task(cycle.run_asgi(app))
+        self._next.set_result(cycle)
 
     async def _send(self, message: Any) -> None:
         """Send a small reply in one write. uvicorn takes two, which would make a short text cost a third more."""

@@ -55,9 +55,7 @@ class HttpServer:
         except OSError:  # It hung up, or failed the TLS handshake.
             accepted.close()
         else:
-            await connection.closed.wait()
-            if connection.task:
-                await asyncio.wait([connection.task])
+            await connection.answer_requests()
 
     async def keep_time(self) -> None:
         """Update the Date header and time connections out, for ever."""
