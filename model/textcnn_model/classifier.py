@@ -1,9 +1,10 @@
-"""Texts in, probabilities out: the middle that every interface shares."""
+"""Texts in, probabilities out. Every interface runs a model through this class."""
 
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from itertools import chain
 from time import perf_counter
 from typing import Self, TypeVar
 
@@ -82,10 +83,8 @@ class Classifier:
         `explain` adds the phrases that decided the label. `threshold` replaces the model's own, and 0 turns it off.
         """
         options = Options(top_k, explain, threshold)
-        first, *rest = self.in_blocks(texts, lambda output: Results(output, options).predictions())
-        for block in rest:
-            first += block
-        return first
+        blocks = self._map_blocks(lambda block: Results(self.run(block), options).predictions(), texts)
+        return blocks[0] if len(blocks) == 1 else list(chain.from_iterable(blocks))
 
     def run(self, texts: list[str]) -> Output:
         """One batch, in this thread, for callers that do their own batching."""
@@ -153,5 +152,7 @@ def _unpickled(bundle: Bundle, device: Device, threads: int | None) -> Classifie
 
 
 def _blocks(texts: list[str], labels: int) -> list[list[str]]:
-    size = max(1, min(len(texts) * _COST_PER_BLOCK // (cost_of(texts) or 1), texts_per_block(labels)))
-    return [texts] if size >= len(texts) else [texts[start : start + size] for start in range(0, len(texts), size)]
+    if len(texts) <= 1:
+        return [texts]
+    size = max(1, min(len(texts) * _COST_PER_BLOCK // cost_of(texts), texts_per_block(labels)))
+    return [texts[start : start + size] for start in range(0, len(texts), size)]

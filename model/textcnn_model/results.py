@@ -1,8 +1,11 @@
 """A model's answers as columns, with one entry for each text. A `Prediction` is made only on request."""
 
-from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise, repeat
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise, repeat, starmap
+from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -59,12 +62,12 @@ class Output:
 class Results:
     """One caller's rows of an `Output`, under that caller's options. The columns are named as in `Prediction`."""
 
-    __slots__ = ("_predictions", "options", "output", "rows", "threshold")
+    __slots__ = ("_prepared", "options", "output", "rows", "threshold")
 
     def __init__(self, output: Output, options: Options, rows: slice = slice(None)) -> None:
         self.output, self.options, self.rows = output, options, rows
         self.threshold = output.config.threshold_for(options.threshold)
-        self._predictions: list[Prediction] | None = None
+        self._prepared: list[Prediction] | None = None
 
     @property
     def label(self) -> list[str]:
@@ -104,7 +107,34 @@ class Results:
         return [list(map(label_at, row)) for row in columns.tolist()], values.tolist()
 
     def predictions(self) -> list[Prediction]:
-        output, rows, common = self.output, self.rows, (self._shown(), self.abstained, self.truncated)
+        return self._predictions(self._shown())
+
+    def json(self) -> bytes:
+        """The predictions, as a JSON list."""
+        return msgspec.json.encode(self._to_encode())
+
+    def split(self, sizes: list[int]) -> list["Results"]:
+        """For several callers with the same options. Their JSON is prepared together, which is much quicker."""
+        if len(sizes) == 1:
+            return [self]
+        return [_Share(self, start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
+
+    def _to_encode(self) -> list[Prediction]:
+        if self._prepared is None:
+            struct = None if self.options.top_k else _struct_of(self.output.config.labels)
+            shown = starmap(struct, self.probabilities.tolist()) if struct else self._shown()
+            self._prepared = self._predictions(shown)
+        return self._prepared
+
+    def _shown(self) -> Iterable[dict[str, float]]:
+        top_k = self.options.top_k
+        if top_k == 1:  # This needs no sort.
+            return [{label: score} for label, score in zip(self.label, self.score, strict=True)]
+        labels, values = self.top(top_k) if top_k else (repeat(self.output.config.labels), self.probabilities.tolist())
+        return map(dict, map(zip, labels, values))
+
+    def _predictions(self, probabilities: Iterable[Any]) -> list[Prediction]:
+        output, rows, common = self.output, self.rows, (probabilities, self.abstained, self.truncated)
         if output.labels is None:
             predictions = [
                 Prediction(label=label, score=score, probabilities=shown, abstained=abstained, truncated=truncated)
@@ -122,21 +152,7 @@ class Results:
             explanations = map(output.explain, output.texts[rows], output.token_ids[rows], output.top_column[rows])
             for prediction, explanation in zip(predictions, explanations, strict=True):
                 prediction.explanation = explanation
-        self._predictions = predictions
         return predictions
-
-    def split(self, sizes: list[int]) -> list["Results"]:
-        """For several callers with the same options. Their predictions are made together, which is much quicker."""
-        if len(sizes) == 1:
-            return [self]
-        return [_Share(self, start, end) for start, end in pairwise(accumulate(sizes, initial=0))]
-
-    def _shown(self) -> list[dict[str, float]]:
-        top_k = self.options.top_k
-        if top_k == 1:  # This needs no sort.
-            return [{label: score} for label, score in zip(self.label, self.score, strict=True)]
-        labels, values = self.top(top_k) if top_k else (repeat(self.output.config.labels), self.probabilities.tolist())
-        return list(map(dict, map(zip, labels, values)))
 
 
 class _Share(Results):
@@ -147,8 +163,18 @@ class _Share(Results):
         self._whole, self._own, first = whole, slice(start, end), whole.rows.start or 0
         self.rows = slice(first + start, first + end)
 
-    def predictions(self) -> list[Prediction]:
-        return (self._whole._predictions or self._whole.predictions())[self._own]
+    def json(self) -> bytes:
+        return msgspec.json.encode((self._whole._prepared or self._whole._to_encode())[self._own])
+
+
+@lru_cache
+def _struct_of(labels: tuple[str, ...]) -> type[msgspec.Struct] | None:
+    """A struct with a field for each label. It gives the same JSON as a dict, in half the time."""
+    names = {f"column_{column}": label for column, label in enumerate(labels)}
+    try:
+        return msgspec.defstruct("Probabilities", list(names), rename=names, gc=False)
+    except ValueError:  # A label has a character that JSON escapes.
+        return None
 
 
 def abstentions(unreadable: list[bool], certainty: Sequence[float], threshold: float | None) -> list[bool]:

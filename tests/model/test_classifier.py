@@ -3,6 +3,7 @@ import pickle
 import shutil
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -165,6 +166,17 @@ def test_callers_with_different_options_can_share_one_run(classifier):
     for rows, options in zip((slice(0, 1), slice(1, 4)), asked, strict=True):
         shared, alone = Results(output, Options(*options), rows).predictions(), classifier.predict(texts, *options)
         assert shared == alone[rows]
+
+
+@pytest.mark.parametrize("label", ["billing", "счёт 😀", 'a "bill"\\\n'])
+@pytest.mark.parametrize("options", [Options(), Options(2, True, 0.9)])
+def test_json_is_that_of_the_predictions_for_each_caller_and_any_label(classifier, label, options):
+    output = classifier.run(["refund", "", "late parcel", "my password"])
+    output.config = msgspec.structs.replace(output.config, labels=(label, "b", *output.config.labels[2:]))
+    whole = Results(output, options, slice(1, 4))
+    for results, count in zip([*whole.split([2, 0, 1]), whole], [2, 0, 1, 3], strict=True):
+        assert results.json() == msgspec.json.encode(results.predictions())
+        assert len(results.predictions()) == count
 
 
 def test_memory_is_released_once_even_where_every_call_is_large(bundle, monkeypatch):

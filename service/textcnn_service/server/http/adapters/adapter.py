@@ -3,7 +3,7 @@
 import codecs
 import re
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -63,12 +63,7 @@ def decoded(body: bytes, decoder: msgspec.json.Decoder[Decoded], expected: str) 
         raise MalformedRequestError(f"the body is not valid UTF-8 JSON ({error}); {expected}") from error
 
 
-def json_items(items: Sequence[object]) -> bytes:
-    """A JSON list without its brackets."""
-    return msgspec.json.encode(items)[1:-1]
-
-
 def json_list(parts: list[Part], column: int = 0, before: bytes = b"", after: bytes = b"") -> list[bytes]:
-    """One list of the `json_items` in that column of every part."""
+    """Join that column of every part, where each is a JSON list without its brackets, into one list."""
     pieces = [piece for part in parts for piece in (b",", part[column])]
     return [before + b"[", *pieces[1:], b"]" + after]

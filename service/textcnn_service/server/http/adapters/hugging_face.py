@@ -11,15 +11,7 @@ from textcnn_model.options import Options
 from textcnn_model.results import Results
 from textcnn_service.schemas import JSON_FLOAT_BYTES, ReplySize, SentText
 from textcnn_service.server.core.request import Part
-from textcnn_service.server.http.adapters.adapter import (
-    JSON,
-    Adapter,
-    Parameters,
-    Reply,
-    decoded,
-    json_items,
-    json_list,
-)
+from textcnn_service.server.http.adapters.adapter import JSON, Adapter, Parameters, Reply, decoded, json_list
 
 
 class _Parameters(Parameters, frozen=True):
@@ -63,7 +55,7 @@ class HuggingFaceAdapter(Adapter):
         for row, abstained, truncated in zip(rows, results.abstained, results.truncated, strict=True):
             if abstained or truncated:
                 row[0] = _FlaggedScore(row[0].label, row[0].score, abstained, truncated)
-        return [json_items(rows)]
+        return [msgspec.json.encode(rows)[1:-1]]
 
     def reply(self, parts: list[Part], model: str, version: str) -> Reply:
         return [*JSON, (b"x-model-version", version.encode())], json_list(parts)

@@ -11,7 +11,7 @@ from textcnn_model.options import Options
 from textcnn_model.results import Results
 from textcnn_service.schemas import PredictRequest
 from textcnn_service.server.core.request import Part
-from textcnn_service.server.http.adapters.adapter import JSON, Adapter, Reply, decoded, json_items, json_list
+from textcnn_service.server.http.adapters.adapter import JSON, Adapter, Reply, decoded, json_list
 
 _DECODER = msgspec.json.Decoder(PredictRequest)
 _EXPECTED = 'send {"text": "..."} or {"texts": ["...", "..."]}; /docs has the rest'
@@ -33,7 +33,7 @@ class NativeAdapter(Adapter):
         self.options = Options(request.top_k, bool(request.explain), request.threshold)
 
     def encode(self, results: Results) -> Part:
-        return [json_items(results.predictions())]
+        return [results.json()[1:-1]]
 
     def reply(self, parts: list[Part], model: str, version: str) -> Reply:
         end = _end_of_reply(model, version)
