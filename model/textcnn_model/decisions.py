@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 # float32 holds about seven digits; the ten more that a Python float would print are noise.
 _PARTS = 1e8
-_PARTS_ARRAY = np.array(_PARTS)  # NumPy would convert a Python float at every call.
-# A lower one turns away more off-topic texts, and more right answers with them.
+_PARTS_ARRAY: NDArray[np.float64] = np.array(_PARTS)  # NumPy would convert a Python float at every call.
+# A lower power abstains on more off-topic texts, but also on more right answers.
 _POWER, _ROOT = 2 / 3, 3 / 2
 
 
@@ -26,7 +26,7 @@ def chosen_labels(probabilities: NDArray[np.float32], label_thresholds: Sequence
 
 def likeliest_first(probabilities: NDArray[np.float32]) -> NDArray[np.int64]:
     """Each row's columns, as a stable `argsort` would order them, in a quarter of its time."""
-    # Positive floats are in the same order as their bits, which leaves room below for the column.
+    # Positive floats sort as their bits do. Those fill a key's high half, and the column its low half.
     keys = np.arange(probabilities.shape[1]) - (probabilities.view(np.int32).astype(np.int64) << 32)
     keys.sort(axis=1)
     return keys & 0xFFFFFFFF

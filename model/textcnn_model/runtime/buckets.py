@@ -1,4 +1,4 @@
-"""Group texts into calls to a network, padded so that none changes another's result."""
+"""Group texts into calls to a network, padded so that no text changes another's result."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence

@@ -85,7 +85,7 @@ def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: str | Non
     for name, value in choices.items():
         if name.startswith("ssl_") and value and not choices["ssl_certfile"]:
             raise click.UsageError(f"{options.flag_of(name)} needs --ssl-certfile")
-    # macOS can lose a connection that is closed just after it is passed to a worker.
+    # macOS can lose a connection that is closed just after it is passed to a worker, and has no memfd or SEQPACKET.
     if (choices["workers"] or 1) > 1 and sys.platform != "linux":
         raise click.UsageError("more than one worker needs Linux; leave out --workers")
     if choices["grpc_port"] is not None:

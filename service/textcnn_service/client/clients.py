@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable, Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import httpx2
 
@@ -33,7 +33,7 @@ class _BaseClient:
     ) -> None:
         """`model` defaults to the server's first, and `api_key` to the variable TEXTCNN_API_KEY.
 
-        `timeout` is the seconds that an attempt may stall, and `retry_for` those spent on trying a request again.
+        An attempt may stall for `timeout` seconds, and a failed request is retried for `retry_for` seconds.
         `concurrency` requests are kept in flight. Other options, such as `verify` and `transport`, go to httpx2.
         """
         self._core = ClientCore(self._connect(http_options), url, model, api_key, timeout, retry_for)
@@ -44,11 +44,11 @@ class _BaseClient:
 
 
 class Client(_BaseClient):
-    """A server's model, called as a `Classifier` is. Safe to share between threads."""
+    """Calls a server's model, with the same `predict` as `Classifier`. Safe to share between threads."""
 
     def _connect(self, options: dict[str, Any]) -> httpx2.Client:
         self._http, self._closed = httpx2.Client(**options), threading.Event()
-        self._running, self._quiet = 0, threading.Condition()
+        self._running, self._idle = 0, threading.Condition()
         return self._http
 
     def predict(
@@ -72,8 +72,8 @@ class Client(_BaseClient):
 
     def close(self) -> None:
         self._closed.set()
-        with self._quiet:  # A request that is just connecting would leave its socket open.
-            self._quiet.wait_for(lambda: not self._running, _CLOSING_SECONDS)
+        with self._idle:  # Closing while a request is connecting would leave its socket open.
+            self._idle.wait_for(lambda: not self._running, _CLOSING_SECONDS)
         self._http.close()
 
     def __enter__(self) -> Self:
@@ -90,9 +90,9 @@ class Client(_BaseClient):
             self._count_running(-1)
 
     def _count_running(self, change: int) -> None:
-        with self._quiet:
+        with self._idle:
             self._running += change
-            self._quiet.notify_all()
+            self._idle.notify_all()
 
     def _drive(self, steps: Steps[Reply]) -> Reply:
         outcome: Outcome = None
@@ -103,8 +103,7 @@ class Client(_BaseClient):
             except httpx2.RequestError as error:
                 outcome = error
             except StopIteration as finished:
-                reply: Reply = finished.value
-                return reply
+                return cast(Reply, finished.value)
         raise ClientError("the client has been closed")
 
     def _wait(self, seconds: float) -> Outcome:
@@ -162,6 +161,5 @@ class AsyncClient(_BaseClient):
             except httpx2.RequestError as error:
                 outcome = error
             except StopIteration as finished:
-                reply: Reply = finished.value
-                return reply
+                return cast(Reply, finished.value)
         raise ClientError("the client has been closed")

@@ -27,7 +27,7 @@ class RequestContext(msgspec.Struct, eq=False):
     status: int = 500
     model: str = ""  # As the caller named it.
     wanted_version: str = ""
-    # How many more event-loop iterations the protocol needs to deliver the next request, if one is on its way.
+    # The event-loop iterations that this protocol takes to deliver a request. The batcher waits that long for more.
     loop_iterations_per_request: int = 0
 
     # The batcher fills these in.

@@ -1,4 +1,4 @@
-"""What a server can be told. Each field is an option of `serve`, and a `TEXTCNN_*` variable."""
+"""A server's settings. Each field is an option of `serve`, and a `TEXTCNN_*` variable."""
 
 import re
 from typing import Literal
@@ -42,7 +42,7 @@ class ServerSettings(msgspec.Struct, frozen=True, kw_only=True):
         if not (self.queue_texts > 0 and self.timeout > 0 and self.drift_window > 0):
             raise StartError("queue_texts, timeout and drift_window must each be above 0")
         for origin in self.cors_origins:
-            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+", origin):  # Or no browser would match it.
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+", origin):  # As a browser writes it.
                 raise StartError(f"{origin!r} is not an origin; write it like https://example.com, with no path")
         if not re.fullmatch(r"(/[\w.~-]+)*", self.root_path, re.ASCII):
             raise StartError(f"{self.root_path!r} is not a root path; write it like /nlp, with no slash at the end")

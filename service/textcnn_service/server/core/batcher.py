@@ -38,7 +38,7 @@ class _Entry(msgspec.Struct):
     context: RequestContext
     cost: int
     reply: asyncio.Future[Part]
-    disconnected: asyncio.Task[None] | None = None  # It is cancelled if the request's own task is.
+    disconnected: asyncio.Task[None] | None = None  # Done once the caller has left, or the request is cancelled.
 
     def is_unwanted(self) -> bool:
         return self.disconnected is not None and self.disconnected.done()
@@ -79,7 +79,7 @@ class Batcher:
         if self._depth and self._depth + count > self._capacity:
             raise OverloadedError(f"{self._depth:,} texts are already waiting; retry shortly")
         entry = _Entry(texts, options, encode, context, costs.cost_of(texts, options), asyncio.Future())
-        # Watching costs a task, which is not worth it for a request that the next batch will answer.
+        # Watching for a disconnect costs a task, so it is skipped for a request that the next batch will answer.
         if options.explain or self._waiting_cost + entry.cost > costs.cost_per_batch:
             entry.disconnected = asyncio.create_task(context.disconnected())
         self._metrics.queue_depth[0] = self._depth = self._depth + count
@@ -114,7 +114,7 @@ class Batcher:
             self._take_turn(last_turn=perf_counter())
 
     def _take_turn(self, last_turn: float) -> None:
-        """Run batches for as long as the loop spent on other work. A flood of refusals then cannot starve the model."""
+        """Run batches for as long as other work took since the last turn, so that refusals cannot starve the model."""
         now = perf_counter()
         until = now + min(now - last_turn, _MAX_TURN_SECONDS)
         self._run_next_batch()
@@ -192,7 +192,7 @@ class Batcher:
             lane.release()
 
     def _begin(self, entry: _Entry, now: float) -> Exception | None:
-        """Returns why the request should not run, if it should not."""
+        """Record the request's wait. Returns an error if its caller has left or it has waited too long."""
         context = entry.context
         context.version, context.queue_seconds = self.classifier.version, now - context.queued_at
         self._metrics.record_wait(context.queue_seconds)

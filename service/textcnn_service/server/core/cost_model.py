@@ -11,7 +11,7 @@ from textcnn_model.runtime.buckets import cost_of
 _SECONDS_PER_BATCH = 0.03  # A batch blocks the event loop. At half this, bulk throughput falls by a tenth.
 _TRIAL = ["a short text, of about the length that most of them have, to time the model on"] * 8
 _MAX_COST_PER_BATCH = 128_000
-_HIDDEN_PROBABILITIES_PER_COST = 8  # Those that `top_k` leaves out still take memory.
+_HIDDEN_PROBABILITIES_PER_COST = 8  # Probabilities that `top_k` leaves out still take memory.
 _EXPLAIN_FACTOR = 50
 _DECAY = 0.9
 
@@ -44,7 +44,7 @@ class CostModel:
         self.cost_per_batch = min(int(_SECONDS_PER_BATCH * self._cost / self._seconds), _MAX_COST_PER_BATCH)
 
     def slices(self, texts: list[str], options: Options) -> Iterator[list[str]]:
-        """Runs of about a batch each. There is always at least one."""
+        """Consecutive slices that each fill about one batch. There is always at least one."""
         per_text = self.cost_of([""], options)
         per_character = self.cost_of([" "], options) - per_text
         start = cost = 0

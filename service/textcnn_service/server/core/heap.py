@@ -19,6 +19,6 @@ def freeze() -> None:
 
 
 def return_free_memory() -> None:
-    """glibc keeps what a model's loading freed, in pieces that the next load may not reuse."""
+    """glibc keeps the memory that loading a model freed, and it is too fragmented for the next load to reuse."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -58,7 +58,7 @@ class ModelFolder:
         return True
 
     def _open_complete(self) -> Bundle:
-        """Serving needs no weights, but wrong ones show that a copy is not finished."""
+        """The weights are optional, but a wrong checksum means that the folder is still being copied."""
         bundle = Bundle.open(self._path)
         if WEIGHTS_FILE in bundle.config.checksums and WEIGHTS_FILE in bundle.files:
             bundle.read(WEIGHTS_FILE)

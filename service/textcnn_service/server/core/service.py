@@ -36,7 +36,7 @@ class InferenceService:
         row: int = 0,
         supervisor: int | None = None,
     ) -> None:
-        """It counts in `row` of the metrics. `supervisor` is a process id."""
+        """`row` is this worker's row of the shared metrics, and `supervisor` is a process id."""
         self.settings, self.shared_metrics = settings, shared_metrics
         self.metrics = Metrics(shared_metrics, row, settings.drift_window)
         self._batchers = {
@@ -74,7 +74,7 @@ class InferenceService:
         self.memory.reserve(context, estimate + 2 * sum(map(len, texts)))  # A character takes one to four bytes.
 
         def encode(results: Results) -> Part:
-            """The estimate cannot know how many labels apply to a text, or how long its phrases are."""
+            """Check the real size too, as the estimate cannot know a text's labels or the length of its phrases."""
             nonlocal reply_bytes
             part = request.encode(results)
             if (reply_bytes := reply_bytes + sum(map(len, part))) > MAX_REPLY_BYTES:

@@ -128,7 +128,7 @@ class GrpcServer:
                     for readers in (own, self._readers):  # One caller's backlog must not be ahead of other callers.
                         await readers.acquire()
                         turn.callback(readers.release)
-                    # A slow sender loses its turn, and goes on sending.
+                    # After a second, a slow sender stops counting towards the limit, and its read goes on.
                     turn.callback(asyncio.get_running_loop().call_later(_READ_TURN_SECONDS, turn.close).cancel)
                     message = await call.read()
             return message_type.FromString(message)

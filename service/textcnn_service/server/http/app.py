@@ -98,7 +98,7 @@ class _StartOnFirstUse:
         self._task: asyncio.Task[None] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._task is None or self._task.done():  # It ends with its event loop, and a test client has many.
+        if self._task is None or self._task.done():  # A test client starts a new event loop for each request.
             self._service.metrics.mark_serving()
             self._task = contextvars.Context().run(self._tasks.start, self._run())  # Not in this request's trace.
         await self._app(scope, receive, send)
@@ -107,6 +107,5 @@ class _StartOnFirstUse:
 
     async def _run(self) -> None:
         service = self._service
-        await asyncio.gather(
-            service.housekeeping(), keep_current(self._folders, service.reload, service.shared_metrics)
-        )
+        reloading = keep_current(self._folders, service.reload, service.shared_metrics)
+        await asyncio.gather(service.housekeeping(), reloading)

@@ -47,7 +47,7 @@ async def read_body(request: HttpRequest, adapter: type[Adapter], config: Config
         request.more_body = False
         raise TooSlowError(service.settings.timeout) from None
     whole = bytes(body)
-    # Empty objects have no quotes.
+    # A list of empty objects has no quotes, so count its commas.
     if brackets > _MAX_VALUES and _commas_outside_strings(whole[:json_length]) > max_quotes:
         raise TooLargeError(TOO_MANY_TEXTS)
     return whole

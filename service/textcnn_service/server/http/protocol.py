@@ -43,7 +43,7 @@ class HttpProtocol(HttpToolsProtocol):
         return "idle" if self.scope is (self.cycle and self.cycle.scope) else "arriving"
 
     def check_progress(self, now: float, timeout: float) -> None:
-        """Called once a second. Timers for each request would cost it 5%."""
+        """Time out a stalled connection. This is called once a second, as a timer for each request would cost 5%."""
         phase, (last_phase, last_scope) = self.phase(), self._last_seen
         limit = self.timeout_keep_alive if phase == "idle" else timeout
         if phase != last_phase or self.scope is not last_scope:
@@ -135,7 +135,7 @@ class HttpProtocol(HttpToolsProtocol):
                 await RequestResponseCycle.send(cycle, each)
 
     def _should_upgrade(self) -> bool:
-        """uvicorn then leaves every offer of another protocol to us."""
+        """This makes uvicorn skip any request with an Upgrade header, so that `data_received` can parse it again."""
         return True
 
     def _head_without_upgrade(self) -> bytes:
@@ -149,7 +149,7 @@ class HttpProtocol(HttpToolsProtocol):
         return b"".join([start, *headers, b"\r\n"])
 
     def _fail(self, failure: Exception) -> None:
-        """Read no more. The app tells the caller why, once it has answered the requests before this one."""
+        """Stop reading. The app replies with this error, once it has answered the earlier requests."""
         if self._reading_stopped:
             return
         self._reading_stopped = True

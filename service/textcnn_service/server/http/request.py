@@ -94,7 +94,7 @@ class HttpRequest(RequestContext, kw_only=True):
                 await self._send({"type": "http.response.body"})
 
     async def end(self) -> None:
-        """The caller has the whole reply by now, but the server reads no other request until this is done."""
+        """Complete a reply that was sent but left open. The connection's next request waits until then."""
         # Closing while the caller is still sending would reset the connection, and it would never see the reply.
         with suppress(TimeoutError, TextCNNError):
             async with asyncio.timeout(_LINGER_SECONDS):

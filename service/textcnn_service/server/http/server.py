@@ -20,7 +20,7 @@ from textcnn_service.server.settings import CONNECTION_MAX_AGE, ServerSettings
 
 logger = logging.getLogger(__name__)
 
-_LAST_CALL_SECONDS = 0.3
+_CLOSE_IDLE_SECONDS = 0.3
 
 
 class HttpServer:
@@ -47,7 +47,7 @@ class HttpServer:
             raise StartError(f"cannot set up TLS ({error}); check the certificate, the key and its password") from error
 
     async def serve(self, accepted: socket.socket) -> None:
-        """Until the connection closes."""
+        """Returns when the connection closes."""
         connection, context = HttpProtocol(self._config, self._state, {}), self._config.ssl
         tls: dict[str, Any] = {"ssl": context, "ssl_handshake_timeout": self._timeout} if context else {}
         try:
@@ -65,7 +65,7 @@ class HttpServer:
             for connection in self._connections():
                 try:
                     connection.check_progress(now, self._timeout)
-                except Exception:  # It could never time out, so it ends now.
+                except Exception:  # Otherwise this connection would never time out.
                     logger.exception("A connection failed")
                     connection.transport.abort()
             await asyncio.sleep(1)
@@ -82,7 +82,7 @@ class HttpServer:
             async with asyncio.timeout(grace_seconds):
                 await asyncio.sleep(0.05)  # For the connections just accepted to appear.
                 while self._state.connections:
-                    await asyncio.sleep(_LAST_CALL_SECONDS)
+                    await asyncio.sleep(_CLOSE_IDLE_SECONDS)
                     for connection in self._connections():
                         if connection.phase() == "idle":
                             connection.close()

@@ -1,4 +1,4 @@
-"""What a supervisor and a worker tell each other, over a pair of sockets that keeps messages apart.
+"""What a supervisor and a worker tell each other, over a SOCK_SEQPACKET socket pair.
 
 A message's first byte is its kind. The supervisor closing its end, or dying, tells the worker to stop.
 """
@@ -18,10 +18,10 @@ DRAIN = b"d"
 # From a worker.
 LOADING = b"b"  # It has begun a reload.
 LOADED = b"r"  # It has started, or finished a reload.
-FAILED = b"!"  # It could not. The rest is the reason.
+FAILED = b"!"  # Starting or reloading failed. The rest of the message is the reason.
 HEARTBEAT = b"h"
-CLOSED = b"x"  # One of its connections has.
-LEAVING = b"l"
+CLOSED = b"x"  # One of its connections has closed.
+LEAVING = b"l"  # It was sent SIGTERM, and asks to be stopped.
 
 
 class Assignment(msgspec.Struct):

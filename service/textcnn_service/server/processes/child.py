@@ -54,6 +54,7 @@ class _Child:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _tell, self._link, channel.LEAVING)
         _tell(self._link, channel.LOADED)
         stopping = self._tasks.start(self._stop_when_dismissed())
+        # If the supervisor has died, requests in flight get only a short grace period.
         while not stopping.done() and os.getppid() == self._assignment.supervisor:
             _tell(self._link, channel.HEARTBEAT)
             await asyncio.wait([stopping], timeout=channel.HEARTBEAT_SECONDS)
@@ -64,15 +65,15 @@ class _Child:
         await self._worker.stop(self._assignment.settings.timeout)
 
     def _listen(self) -> None:
-        asyncio.get_running_loop().add_reader(self._link.fileno(), self._read_orders)
+        asyncio.get_running_loop().add_reader(self._link.fileno(), self._read_messages)
 
-    def _read_orders(self) -> None:
+    def _read_messages(self) -> None:
         loop = asyncio.get_running_loop()
         try:
             while not self._dismissed.is_set():
                 # The kernel closes a connection that arrives when no descriptor is free, so check that one is.
                 os.close(os.dup(self._link.fileno()))
-                self._obey()
+                self._handle_message()
         except BlockingIOError:
             return
         except OSError as error:
@@ -80,12 +81,12 @@ class _Child:
             loop.call_later(1, self._listen)
         loop.remove_reader(self._link.fileno())
 
-    def _obey(self) -> None:
+    def _handle_message(self) -> None:
         try:
-            order, descriptors, _, _ = socket.recv_fds(self._link, 1, 1)
+            kind, descriptors, _, _ = socket.recv_fds(self._link, 1, 1)
         except ConnectionError:
-            order, descriptors = b"", []
-        match order, descriptors:
+            kind, descriptors = b"", []
+        match kind, descriptors:
             case channel.CONNECTION, [descriptor]:
                 self._worker.adopt(socket.socket(fileno=descriptor))
             case channel.CONNECTION, []:  # Another thread took the last descriptor.

@@ -4,15 +4,13 @@ import asyncio
 import logging
 import resource
 import signal
-import socket
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import uvloop
 
-from textcnn_model.bundle.files import Bundle
 from textcnn_service.server.core.heap import collect_rarely
 from textcnn_service.server.core.reloading import ModelFolder, keep_current, open_all
 from textcnn_service.server.errors import StartError
@@ -22,25 +20,14 @@ from textcnn_service.server.processes.supervisor import Supervisor
 from textcnn_service.server.settings import ServerSettings, address
 from textcnn_service.server.telemetry.logs import configure_logs
 from textcnn_service.server.telemetry.propagators import drop_missing_propagators
-from textcnn_service.server.telemetry.shared_metrics import SharedMetrics, private_metrics
+from textcnn_service.server.telemetry.shared_metrics import private_metrics
+
+if TYPE_CHECKING:
+    from textcnn_service.server.processes.worker import Worker
 
 logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS_AFTER_CTRL_C = 1
-
-
-class Workers(Protocol):
-    """One worker in this process, or a supervisor of several."""
-
-    shared_metrics: SharedMetrics
-
-    async def start(self) -> None: ...
-    async def watch(self) -> None: ...
-    def adopt(self, connection: socket.socket) -> None: ...
-    async def reload(self, bundle: Bundle) -> None: ...
-    def drain(self) -> None: ...
-    async def stop(self, grace_seconds: float) -> None:
-        """May be called again, to cut short or clear up after an earlier call."""
 
 
 def run(settings: ServerSettings) -> None:
@@ -71,7 +58,7 @@ async def _serve(settings: ServerSettings, listener: Listener) -> None:
     folders = [ModelFolder(path) for path in settings.models]
     workers = _workers(settings, folders)
     try:
-        await signals.until_any(workers.start())
+        await _until(signals.any, workers.start())
         if signals.any.is_set():
             return
         listener.open(workers.adopt)
@@ -82,17 +69,17 @@ async def _serve(settings: ServerSettings, listener: Listener) -> None:
         size = len(workers.shared_metrics)
         logger.info("%d worker%s running on %s (try it at /ui)", size, "s" * (size > 1), url, extra={"url": url})
         reloading = [keep_current(folders, workers.reload, workers.shared_metrics)] if settings.reload else []
-        await signals.until_any(workers.watch(), *reloading)
+        await _until(signals.any, workers.watch(), *reloading)
         logger.info("Stopping")
         workers.drain()
-        await signals.until_interrupt(asyncio.sleep(settings.drain_seconds))
+        await _until(signals.interrupt, asyncio.sleep(settings.drain_seconds))
         listener.close()
-        await signals.until_interrupt(workers.stop(settings.timeout))
+        await _until(signals.interrupt, workers.stop(settings.timeout))
     finally:
-        await workers.stop(_GRACE_SECONDS_AFTER_CTRL_C)
+        await workers.stop(_GRACE_SECONDS_AFTER_CTRL_C)  # This also finishes a stop that Ctrl-C interrupted.
 
 
-def _workers(settings: ServerSettings, folders: Sequence[ModelFolder]) -> Workers:
+def _workers(settings: ServerSettings, folders: Sequence[ModelFolder]) -> "Supervisor | Worker":
     bundles = open_all(folders)
     if (size := settings.workers or default_workers(bundles, settings.device)) > 1:
         return Supervisor(settings, bundles, size)
@@ -105,21 +92,15 @@ def _workers(settings: ServerSettings, folders: Sequence[ModelFolder]) -> Worker
 
 class _Signals:
     def __init__(self) -> None:
-        self.any, self._interrupt = asyncio.Event(), asyncio.Event()
+        self.any, self.interrupt = asyncio.Event(), asyncio.Event()
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda received, _: loop.call_soon_threadsafe(self._note, received))
 
-    async def until_any(self, *work: Awaitable[None]) -> None:
-        await _until(self.any, *work)
-
-    async def until_interrupt(self, work: Awaitable[None]) -> None:
-        await _until(self._interrupt, work)
-
     def _note(self, number: int) -> None:
         self.any.set()
         if number == signal.SIGINT:
-            self._interrupt.set()
+            self.interrupt.set()
 
 
 async def _until(event: asyncio.Event, *work: Awaitable[None]) -> None:
@@ -133,7 +114,7 @@ async def _until(event: asyncio.Event, *work: Awaitable[None]) -> None:
 
 
 def _allow_many_connections() -> None:
-    """Many shells and service managers start a process with room for only 1,024."""
+    """Many shells and service managers limit a process to 1,024 open files."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2**16, hard if hard > 0 else 2**16)), hard))

@@ -1,7 +1,7 @@
 """Worker processes: started, handed connections and models, and replaced when they die.
 
-Left to accept from a shared port, one worker takes a whole burst of long-lived connections. So the supervisor accepts
-them, and passes each to the worker that has the fewest. After that it plays no part in a request.
+If workers shared a listening socket, one could accept a whole burst of long-lived connections. So the supervisor
+accepts them, and passes each to the worker that has the fewest.
 
 Workers never read a model's folder. They load the supervisor's snapshot of it, so that all serve the same version.
 """
@@ -40,17 +40,17 @@ class Supervisor:
         self._ready: set[WorkerProcess] = set()
         self._serving: list[WorkerProcess] = []  # The one longest without a new connection comes first.
         self._unassigned: deque[socket.socket] = deque()
-        self._keepers: list[asyncio.Task[None]] = []
+        self._slots: list[asyncio.Task[None]] = []
         self._started = asyncio.Event()
         self._draining = False
 
     async def start(self) -> None:
-        self._keepers = [asyncio.create_task(self._keep_filled(row)) for row in range(self._size)]
-        await self._unless_broken(asyncio.create_task(self._started.wait()))
+        self._slots = [asyncio.create_task(self._keep_running(row)) for row in range(self._size)]
+        await self._wait_or_fail(asyncio.create_task(self._started.wait()))
 
     async def watch(self) -> None:
         """Never returns, but raises if no worker is left and none can start."""
-        await self._unless_broken(asyncio.get_running_loop().create_future())
+        await self._wait_or_fail(asyncio.get_running_loop().create_future())
 
     def adopt(self, connection: socket.socket) -> None:
         self._unassigned.append(connection)
@@ -91,13 +91,13 @@ class Supervisor:
                 for worker in self._ready:
                     self._dismiss(worker)
                 await asyncio.gather(*(worker.process.wait() for worker in self._ready))
-        for keeper in self._keepers:
-            keeper.cancel()
-        await asyncio.gather(*self._keepers, return_exceptions=True)
+        for slot in self._slots:
+            slot.cancel()
+        await asyncio.gather(*self._slots, return_exceptions=True)
 
-    async def _unless_broken(self, wanted: asyncio.Future[Any]) -> None:
+    async def _wait_or_fail(self, wanted: asyncio.Future[Any]) -> None:
         try:
-            done, _ = await asyncio.wait([wanted, *self._keepers], return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait([wanted, *self._slots], return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
             wanted.cancel()
@@ -117,7 +117,7 @@ class Supervisor:
         self._serving.append(worker)
         return True
 
-    async def _keep_filled(self, row: int) -> None:
+    async def _keep_running(self, row: int) -> None:
         pause = 0
         while True:
             failure = await self._run_one(row)
@@ -131,7 +131,7 @@ class Supervisor:
             await asyncio.sleep(pause)
 
     async def _run_one(self, row: int) -> str | None:
-        """A worker's whole life. Returns why it never served, if it did not."""
+        """Start a worker, and wait until it ends. Returns the reason if it failed to start."""
         try:
             worker = await WorkerProcess.spawn(
                 self._settings, [*self._snapshots.values()], self._metrics_descriptor, row
@@ -158,7 +158,7 @@ class Supervisor:
         if self._is_outdated(worker):  # A model was reloaded while it started.
             worker.dismiss()
             return
-        # If the whole group was signalled, our own signal is on its way, and the worker is needed to drain.
+        # Wait a moment: if every process was sent SIGTERM, the worker must stay for the drain.
         worker.on_leaving = lambda: asyncio.get_running_loop().call_later(0.1, self._let_leave, worker)
         self._serving.append(worker)
         if len(self._serving) == self._size:

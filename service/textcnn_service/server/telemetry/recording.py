@@ -68,7 +68,7 @@ class ModelMetrics:
         self._columns: dict[str, int] = {}
 
     def serve(self, classifier: Classifier) -> None:
-        """Count for this model from now on. A new version's drift starts from nothing."""
+        """Count for this model from now on. A new version resets the drift window."""
         own, version = self._own, classifier.version.encode()
         label_set = hashlib.sha256(msgspec.json.encode(classifier.labels)).hexdigest()[:16].encode()
         if own["label_set"] != label_set:

@@ -1,7 +1,7 @@
 """Every worker's counts, in one table of shared memory.
 
 A worker writes only its own row, and the main process writes only reloads, so there are no locks. Any worker can add
-the rows up. A row outlives its worker, and has no room for labels to pile up in.
+the rows up. A row outlives its worker, and its size is fixed, so the number of series is bounded.
 """
 
 import mmap
