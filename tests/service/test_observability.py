@@ -21,6 +21,9 @@ def test_metrics_count_requests_and_texts_under_fixed_labels(server):
         server.post("/models/tickets/predict", json=body, headers={"connection": "close"})
     server.post("/models/secret/predict", json={"text": "a"})
     server.get("/secret")
+    # A request is counted just after its reply is sent, and the other worker may not have got that far.
+    answered = "request_duration_seconds_count", "/models/{name}/predict"
+    wait_until(lambda: server.metrics()[answered] - before.get(answered, 0) >= 5)
     after = server.metrics()
     expected = {
         ("requests_total", "/models/{name}/predict", "200"): 4,
