@@ -104,7 +104,7 @@ def train(
     destination = Destination(out, overwrite=overwrite)
     data = read_labelled(file, read_options)
     if unlabelled:
-        texts = [text for path in unlabelled for text in _texts_of(path, read_options)]
+        texts = [text for path in unlabelled for text in _texts_of(path, read_options, path.suffixes == file.suffixes)]
         data = data._replace(unlabelled=[*data.unlabelled, *texts])
     labels = {label for example in data.examples for label in example.labels}
     dev_examples = read_labelled(dev, read_options, is_multi_label(data.examples), labels).examples if dev else None
@@ -123,14 +123,15 @@ def train(
     click.echo(f"Next: textcnn serve {shlex.quote(str(out))}")
 
 
-def _texts_of(path: Path, read_options: ReadOptions) -> list[str]:
-    """The text columns of FILE are used where this file has them too. It may be just one text a line."""
+def _texts_of(path: Path, read_options: ReadOptions, same_format: bool) -> list[str]:
+    """Named text columns are used if this file has them too. It may instead be one text a line."""
     named = tuple(column for column in read_options.text_columns if not column.isdecimal())
-    positions = () if named else read_options.text_columns
-    return read_texts(
-        path,
-        replace(read_options, text_columns=positions, model_fields=named, label_columns=(), sheet=None),
+    own = (
+        replace(read_options, label_columns=(), sheet=None)
+        if same_format
+        else ReadOptions(encoding=read_options.encoding)
     )
+    return read_texts(path, replace(own, text_columns=(), model_fields=named) if named else own)
 
 
 def _recipe_with(config: Path, choices: dict[str, Any]) -> Recipe:
