@@ -1,4 +1,4 @@
-"""Test texts as people really send them. Training's own noise has none of these names, titles or addresses."""
+"""Test texts as people really send them. Training's own noise has none of these names or job titles."""
 
 import random
 import string
