@@ -110,7 +110,8 @@ def test_without_references_a_model_is_marked_unverified_and_can_be_exported_aga
     with serving(tmp_path / "conv") as client:
         assert client.get("/models/conv").json()["imported"]["verified"] is False
         served = client.post("/predict", json={"texts": ["", *TEXTS]}).json()["predictions"]
-    assert [each["abstained"] for each in served] == [True, *[False] * len(TEXTS)]
+    unknown = [text == " ¿Señor? 退款 " for text in TEXTS]
+    assert [each["abstained"] for each in served] == [True, *unknown]
     expected = list(map(family.probabilities, ["", *TEXTS]))
     np.testing.assert_allclose([list(each["probabilities"].values()) for each in served], expected, atol=1e-5)
 

@@ -49,7 +49,7 @@ def test_old_and_new_models_are_compared_as_one_spelling(tmp_path, old_labels, n
 
 
 def test_a_model_of_class_numbers_is_compared_with_one_of_their_names(tmp_path, caplog):
-    old, new = trained(tmp_path / "old", ("1", "0", "1", "0", "1", "0", "-1", "0")), trained(tmp_path / "new", WORDS)
+    old, new = trained(tmp_path / "old", ("1", "0") * 49 + ("-1", "0")), trained(tmp_path / "new", WORDS)
     texts = [f"{WORDS[row % 2]} {row}" for row in range(1000, 1300)]
     (file := tmp_path / "a.parquet").write_bytes(with_class_names([1, 0] * 150, {"names": WORDS[::-1]}, texts))
     report = json.loads(invoke("evaluate", new, file, "--against", old, "--json").stdout)
