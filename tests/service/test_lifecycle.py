@@ -46,17 +46,20 @@ def test_connections_are_shared_evenly(bundle):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_worker_is_replaced_and_its_counts_survive(bundle, how):
     with serving(bundle, "--workers=2", client={"headers": {"connection": "close"}}) as server:
+
+        def counted(number):
+            """A request is counted just after its reply is sent."""
+            keys = ("requests_total", "/predict", "200"), ("predictions_total", "billing", "tickets")
+            return set(map(server.metrics().get, keys)) == {number}
+
         assert all(server.post("/predict", json=BODY).is_success for _ in range(10))
+        wait_until(lambda: counted(10))
         doomed, _ = server.workers()
         doomed.send_signal(how)
         wait_until(lambda: server.logged("being replaced"))
         assert all(server.post("/predict", json=BODY).is_success for _ in range(10))
-        wait_until(lambda: server.metrics()["worker_restarts_total",] == 1)
-        for metrics in (server.metrics(), server.metrics()):
-            assert (
-                metrics["requests_total", "/predict", "200"] == metrics["predictions_total", "billing", "tickets"] == 20
-            )
-            assert metrics["workers",] == len(server.workers()) == 2
+        wait_until(lambda: server.metrics()["worker_restarts_total",] == 1 and counted(20))
+        assert server.metrics()["workers",] == len(server.workers()) == 2
 
 
 def test_no_worker_outlives_its_parent(bundle):

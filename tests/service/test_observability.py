@@ -65,12 +65,14 @@ def test_drift_rises_with_strange_traffic_and_forgets_it(tmp_path):
     with serving(bundle, "--workers=2", "--drift-window=2", client={"headers": {"connection": "close"}}) as server:
 
         def drift_after(texts):
-            server.post("/predict", json={"texts": texts})
-            return server.metrics().get(("drift_score", "tickets"))
+            """NaN while there is too little to compare."""
+            server.post("/predict", json={"texts": texts}).raise_for_status()
+            return server.metrics().get(("drift_score", "tickets"), np.nan)
 
-        assert drift_after(strange * 5) is None
-        assert drift_after(usual * 50) < 0.02
-        assert drift_after(strange * 3000) > 0.3
+        assert np.isnan(drift_after(strange * 5))
+        # Texts are counted just after their reply is sent, and the other worker may be asked before that.
+        wait_until(lambda: drift_after(usual * 50) < 0.02)
+        wait_until(lambda: drift_after(strange * 3000) > 0.3)
         wait_until(lambda: drift_after(usual * 5) < 0.02)
 
 

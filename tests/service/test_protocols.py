@@ -201,7 +201,7 @@ def test_grpc_takes_typed_contents_and_is_counted(server, stub, classifier):
         protocol.ModelInferRequest(model_name="tickets", id="7", inputs=inputs, parameters=parameters)
     )
     assert (reply.id, reply.raw_output_contents[0], reply.raw_output_contents[2]) == ("7", framed(["billing"]), b"\1")
-    assert server.metrics()[count] == before + 1
+    wait_until(lambda: server.metrics().get(count) == before + 1)
     metadata = stub.ModelMetadata(protocol.ModelMetadataRequest(name="tickets"))
     assert json.loads(metadata.properties["labels"]) == classifier.labels
 
