@@ -1,4 +1,5 @@
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def test_a_link_counts_where_it_is_a_clue(tmp_path):
 
 def test_noise_never_adds_a_word_that_marks_a_label():
     examples = [Example(f"{word} {n}", (word,), n) for word in ("thanks", "refund") for n in range(20)]
-    noise = Noise(examples, ["thanks", "regards"], seed=0)
+    noise = partial(Noise(examples, ["thanks", "regards"]), draw=random.Random(0))
     noisy = [noise("a refund") for _ in range(2000)]
     assert ("regards" in " ".join(noisy), "thanks" in " ".join(noisy)) == (True, False)
     assert 0.1 < np.mean(["refund" not in text for text in noisy]) < 0.5

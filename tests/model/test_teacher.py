@@ -121,7 +121,7 @@ def test_many_unlabelled_texts_are_sampled_from_the_whole_file(caplog):
 def test_a_teacher_of_another_kind_is_refused_before_any_training(tmp_path, caplog):
     (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
     result = invoke("train", TICKETS, "--out", tmp_path / "model", *TRAIN, "--teacher", tmp_path)
-    assert ("not a BERT or RoBERTa encoder" in result.stderr, "fold" in caplog.text) == (True, False)
+    assert ("not a BERT or RoBERTa encoder" in result.stderr, "Training with" in caplog.text) == (True, False)
 
 
 def test_probabilities_are_learnt_as_they_are(tmp_path):

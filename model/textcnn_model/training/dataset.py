@@ -52,13 +52,17 @@ class Dataset(NamedTuple):
                     matrix[row, self.columns[label]] = probability
         return matrix
 
-    def lesson(self, examples: Sequence[Example]) -> Lesson:
+    def shares(self, examples: Sequence[Example]) -> NDArray[np.float32]:
+        """The mean target."""
         counts: dict[str, float] = dict.fromkeys(self.columns, 0)
         for example in examples:
             for label, probability in _target_of(example).items():
                 counts[label] += probability
-        shares = np.array([max(counts[label], 0.5) / len(examples) for label in self.columns], np.float32)
-        texts = [example.text for example in examples]
+        return np.array([max(counts[label], 0.5) / len(examples) for label in self.columns], np.float32)
+
+    def lesson(self, without_fold: int | None) -> Lesson:
+        examples = [each for each, fold in zip(self.examples, self.folds, strict=True) if fold != without_fold]
+        texts, shares = [example.text for example in examples], self.shares(examples)
         return Lesson(texts, lambda rows: self.targets([examples[row] for row in rows]), shares, self.multi_label)
 
 

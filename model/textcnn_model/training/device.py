@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _BYTES_PER_WEIGHT = 16  # Itself, its gradient, and Adam's two averages.
 _BYTES_PER_ACTIVATION = 8  # Itself and its gradient.
+_SHARE_FOR_PARALLEL_RUNS = 1 / 8  # Of the memory. The estimate leaves out the texts and the embedding table.
 
 
 def torch_device(device: Device) -> torch.device:
@@ -45,10 +46,10 @@ def _cuda_problem() -> str | None:
     return None
 
 
-def check_fits(
+def runs_that_fit(
     architecture: Architecture, padding: Padding, classes: int, schedule: Schedule, device: torch.device
-) -> None:
-    """Refuse a network whose weights, with the activations of its largest batch, would not fit in memory."""
+) -> int:
+    """How many runs can go side by side. A network is refused if even one would not fit in memory."""
     lengths = [padding.length_of(count) for count in np.sort(schedule.lengths)[-schedule.batch_size :].tolist()]
     longest = lengths[-1]
     steps = trace(architecture, longest)
@@ -66,6 +67,7 @@ def check_fits(
             f"{longest:,} tokens, and there are {limit / 1e9:,.1f} GB; use fewer filters, or read fewer tokens "
             "(--max-tokens, or `length` in the network's file)"
         )
+    return 1 if device.type == "cuda" else max(int(limit * _SHARE_FOR_PARALLEL_RUNS / needed), 1)
 
 
 def _memory_of(device: torch.device) -> int:

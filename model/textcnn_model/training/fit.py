@@ -1,13 +1,10 @@
 """The training loop."""
 
-import logging
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from torch import Tensor
-from tqdm import tqdm
+from torch import Tensor, nn
 
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.stem import stem_of
@@ -18,8 +15,6 @@ from textcnn_model.training.loss import Loss
 from textcnn_model.training.passes import pass_for
 from textcnn_model.training.schedule import Schedule
 from textcnn_model.training.vocabulary.tokenizer import PAD_ID
-
-logger = logging.getLogger(__name__)
 
 _LEARNING_RATE = 2e-3
 _WEIGHT_DECAY = 0.05
@@ -33,9 +28,12 @@ def fit(
     loss: Loss,
     schedule: Schedule,
     frozen_columns: int,
-    title: str,
-) -> None:
-    """Train in place, on the device that the network and the loss are on."""
+    random: np.random.Generator,
+) -> Iterator[None]:
+    """Train in place, on the device that the network and the loss are on. It yields after each step.
+
+    All chance comes from `random`, so that runs on other threads cannot change the result.
+    """
     table = network.embedding.weight.detach()
     bucketer, forward = LengthBucketer(padding), pass_for(network, padding)
     _initialise(network, loss)
@@ -47,18 +45,19 @@ def fit(
     def learn(vectors: Tensor, inverse: Tensor, rows: list[int], lengths: list[int]) -> None:
         torch.autograd.backward(loss(forward(vectors, inverse, lengths), rows))
 
-    if not sys.stderr.isatty():  # A log has no progress bar.
-        logger.info("%s", title)
-    network.train()
-    batches = tqdm(schedule.batches(), title, schedule.steps, unit="batch", leave=False, disable=None)
-    for step, unsorted in enumerate(batches):
+    dropouts = [
+        each.register_forward_hook(lambda layer, _, values: values * _dropout_mask(values, layer.p, random))
+        for each in network.eval().modules()
+        if isinstance(each, nn.Dropout)
+    ]
+    for step, unsorted in enumerate(schedule.batches(random)):
         # Noise changes the lengths, and texts of one length can share a call.
         by_length = sorted(zip(unsorted, token_ids_of(unsorted), strict=True), key=lambda pair: len(pair[1]))
         batch, token_ids = [row for row, _ in by_length], [ids for _, ids in by_length]
         lengths = bucketer.lengths(token_ids)
-        tokens, inverse = _noisy_batch(bucketer.pad(token_ids), schedule, table.device)
+        tokens, inverse = _noisy_batch(bucketer.pad(token_ids), schedule, random, table.device)
         vectors = table[tokens].requires_grad_()
-        kept = (torch.rand_like(vectors) >= schedule.embedding_dropout) / (1 - schedule.embedding_dropout)
+        kept = _dropout_mask(vectors, schedule.embedding_dropout, random)
         kept[0] = 0  # The pad's row never moves.
         learn(vectors * kept, inverse, batch, lengths)
         assert vectors.grad is not None
@@ -73,7 +72,16 @@ def fit(
         optimizer.step()
         optimizer.zero_grad()
         row_optimizer.step(tokens, vectors.grad[:, frozen_columns:], lr_factor * schedule.embedding_learning_rate)
-    network.eval()
+        yield
+    for hook in dropouts:
+        hook.remove()
+
+
+def _dropout_mask(values: Tensor, share: float, random: np.random.Generator) -> Tensor:
+    """One random byte for each value is enough, and is far quicker to draw than a float."""
+    draws = random.bit_generator.random_raw(values.numel() // 8 + 1).view(np.uint8)[: values.numel()]
+    cut = min(round(256 * share), 255)
+    return torch.from_numpy(draws >= cut).to(values).view(values.shape).mul_(256 / (256 - cut))
 
 
 @torch.no_grad()
@@ -105,10 +113,11 @@ class _RowOptimizer:
         self._table.index_add_(0, rows, gradient / scale[:, None], alpha=-learning_rate)
 
 
-def _noisy_batch(padded: TokenIds, schedule: Schedule, device: torch.device) -> tuple[Tensor, Tensor]:
+def _noisy_batch(
+    padded: TokenIds, schedule: Schedule, random: np.random.Generator, device: torch.device
+) -> tuple[Tensor, Tensor]:
     """With some tokens blanked out: a batch's distinct tokens, the pad first, and the batch as indices into them."""
-    padded[torch.rand(padded.shape).numpy() < schedule.token_dropout] = PAD_ID
-    present = np.unique(padded)
-    padded[np.isin(padded, present[torch.rand(len(present)).numpy() < schedule.vocabulary_dropout])] = PAD_ID
+    padded[random.random(padded.shape) < schedule.token_dropout] = PAD_ID
     tokens, inverse = np.unique(np.append(padded, PAD_ID), return_inverse=True)
+    inverse *= (random.random(len(tokens)) >= schedule.vocabulary_dropout)[inverse]
     return torch.from_numpy(tokens).to(device), torch.from_numpy(inverse[:-1].reshape(padded.shape)).to(device)

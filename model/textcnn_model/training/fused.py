@@ -7,6 +7,7 @@ Backward, only each filter's winning window has a gradient, so only those window
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -55,8 +56,10 @@ class _ConvMaxPool(torch.autograd.Function):
         entries = by_tap.nonzero().flatten()  # Dropout and ReLU have zeroed most of them.
         tap, value = entries // len(gradient), by_tap.index_select(0, entries)
         token = winners.T.flatten().index_select(0, entries)
-        sorted_token, order = token.int().sort(stable=True)
-        by_token = (sorted_token, tap.index_select(0, order), value.index_select(0, order))
+        # NumPy sorts small integers by radix, ten times as fast as torch.
+        keys = token.cpu().numpy().astype(np.min_scalar_type(len(vectors)))
+        order = torch.from_numpy(keys.argsort(kind="stable")).to(token.device)
+        by_token = (token, tap.index_select(0, order), value.index_select(0, order))
         return (
             _sparse_product(*by_token, taps, len(vectors)),
             _sparse_product(tap, token, value, vectors, len(taps)),
@@ -66,6 +69,6 @@ class _ConvMaxPool(torch.autograd.Function):
 
 
 def _sparse_product(rows: Tensor, columns: Tensor, values: Tensor, dense: Tensor, height: int) -> Tensor:
-    """A sparse matrix, given by its entries in order of row, times a dense one."""
+    """A sparse matrix times a dense one. `columns` and `values` are in order of row."""
     starts = functional.pad(rows.bincount(minlength=height).cumsum(0), (1, -1))
     return functional.embedding_bag(columns, dense, starts, mode="sum", per_sample_weights=values)

@@ -10,7 +10,7 @@ from textcnn_model.training.vocabulary.tokenizer import fold, is_unspaced
 
 _TYPO_SHARE, _BOILERPLATE_SHARE = 0.4, 0.25
 _MAX_CHARACTERS = 500  # A longer text has enough other clues.
-_MAX_BEFORE, _MAX_AFTER = 4, 12
+_MAX_WORDS_AROUND = (4, 12)  # Before a text, and after it.
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _BOILERPLATE = """
     hi hello hey dear good morning afternoon evening greetings sir madam team all there everyone support
@@ -25,33 +25,27 @@ _BOILERPLATE = """
 
 
 class Noise:
-    def __init__(self, examples: Sequence[Example], tokens: Sequence[str], seed: int) -> None:
-        self._draw = random.Random(seed)
+    def __init__(self, examples: Sequence[Example], tokens: Sequence[str]) -> None:
         # A word that is not a token would be spelled out, and its letters would drown a short text.
         usable = set(tokens) - _clues(examples)
         self._boilerplate = [word for word in _BOILERPLATE if fold(word) in usable]
 
-    def __call__(self, text: str) -> str:
-        draw = self._draw
+    def __call__(self, text: str, draw: random.Random) -> str:
         if len(text) > _MAX_CHARACTERS:
             return text
         if draw.random() < _TYPO_SHARE and (words := list(_WORD.finditer(text))):
-            text = self._with_typo(text, draw.choice(words))
+            text = _with_typo(text, draw.choice(words), draw)
         if draw.random() < _BOILERPLATE_SHARE and self._boilerplate:
-            text = " ".join([*self._filler(_MAX_BEFORE), text, *self._filler(_MAX_AFTER)])
+            before, after = (draw.choices(self._boilerplate, k=draw.randint(0, most)) for most in _MAX_WORDS_AROUND)
+            text = " ".join([*before, text, *after])
         return text
 
-    def _with_typo(self, text: str, word: re.Match[str]) -> str:
-        at = self._draw.randrange(word.start(), word.end() - 1)
-        first, second, other = text[at], text[at + 1], self._draw.choice("".join(_WORD.findall(text)))
-        return (
-            text[:at]
-            + self._draw.choice([first, second, other + second, second + first, first + other, first + other + second])
-            + text[at + 2 :]
-        )
 
-    def _filler(self, most: int) -> list[str]:
-        return self._draw.choices(self._boilerplate, k=self._draw.randint(0, most))
+def _with_typo(text: str, word: re.Match[str], draw: random.Random) -> str:
+    at = draw.randrange(word.start(), word.end() - 1)
+    first, second, other = text[at], text[at + 1], draw.choice("".join(_WORD.findall(text)))
+    typed = draw.choice([first, second, other + second, second + first, first + other, first + other + second])
+    return text[:at] + typed + text[at + 2 :]
 
 
 def _clues(examples: Sequence[Example]) -> set[str]:

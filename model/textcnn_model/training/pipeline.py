@@ -22,7 +22,7 @@ from textcnn_model.training.dataset import make_dataset
 from textcnn_model.training.device import torch_device
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.record import distribution, fingerprint, token_rates
-from textcnn_model.training.runs import Runs
+from textcnn_model.training.runs import train_runs
 from textcnn_model.training.trainer import Trainer
 from textcnn_model.training.vocabulary.build import build_vocabulary
 from textcnn_model.training.vocabulary.markup import markup_to_ignore
@@ -41,11 +41,10 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
     trainer = Trainer(dataset, vocabulary, recipe, on)
     logger.info("Training on %s, from %s embeddings", on, vocabulary.source)
 
-    runs = Runs(dataset, trainer, recipe)
-    calibration, outcomes = runs.measure(vocabulary, on)
-    if recipe.target_accuracy:  # Before the last run, as it may fail.
+    runs = train_runs(dataset, trainer, recipe, vocabulary, on)
+    (network, epochs), (calibration, outcomes) = runs.final, runs.validation
+    if recipe.target_accuracy:
         outcomes = replace(outcomes, threshold=threshold_for(outcomes, recipe.target_accuracy))
-    network, epochs = runs.final()
     calibration.fold_into(network)
 
     held_out_ids, _ = trainer.tokenizer.encode([example.text for example in outcomes.examples])
@@ -65,7 +64,7 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
         validation_folds=len(dataset.held_out) if dev is None else 0,
         data_file=data.file_name,
         target_accuracy=recipe.target_accuracy,
-        teacher=runs.teacher_record,
+        teacher=runs.teacher,
         why_no_teacher=runs.why_no_teacher,
     )
     config = msgspec.structs.replace(

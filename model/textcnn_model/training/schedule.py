@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 _ORDINARY_ROWS = 10_000
@@ -40,13 +39,13 @@ class Schedule:
         falling = (self.steps - step) / ((1 - _WARM_UP_SHARE) * self.steps)
         return min(rising, falling, 1)
 
-    def batches(self) -> Iterator[list[int]]:
+    def batches(self, random: np.random.Generator) -> Iterator[list[int]]:
         """Shuffled batches of texts of similar length."""
         pools = np.arange(len(self.lengths)) // (_BATCHES_SORTED_TOGETHER * self.batch_size)
         for _ in range(self.epochs):
-            shuffled = torch.randperm(len(self.lengths)).numpy()
+            shuffled = random.permutation(len(self.lengths))
             order = shuffled[np.lexsort((self.lengths[shuffled], pools))]
-            for batch in torch.randperm(math.ceil(len(order) / self.batch_size)).tolist():
+            for batch in random.permutation(math.ceil(len(order) / self.batch_size)).tolist():
                 yield order[batch * self.batch_size : (batch + 1) * self.batch_size].tolist()
 
 

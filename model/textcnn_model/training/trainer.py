@@ -1,11 +1,18 @@
 """Networks of one design, each trained from the start on its own lesson."""
 
-from collections.abc import Sequence
+import copy
+import logging
+import random
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from textcnn_model.architecture.padding import padding_for_training
 from textcnn_model.bundle.config import TextRules
@@ -14,13 +21,15 @@ from textcnn_model.runtime.buckets import LengthBucketer
 from textcnn_model.runtime.tokenizer import TextTokenizer, TokenIds, compile_tokenizer
 from textcnn_model.training.bag import fit_bag
 from textcnn_model.training.dataset import Dataset, Lesson
-from textcnn_model.training.device import check_fits
+from textcnn_model.training.device import runs_that_fit
 from textcnn_model.training.fit import fit
 from textcnn_model.training.loss import Loss
 from textcnn_model.training.noise import Noise
 from textcnn_model.training.recipe import Recipe
-from textcnn_model.training.schedule import plan_schedule
+from textcnn_model.training.schedule import Schedule, plan_schedule
 from textcnn_model.training.vocabulary.build import Vocabulary
+
+logger = logging.getLogger(__name__)
 
 
 class Trained(NamedTuple):
@@ -42,38 +51,72 @@ class Trainer:
         self.rules = TextRules(self.architecture.length or recipe.max_tokens, padding_for_training(self.architecture))
         self.tokenizer = TextTokenizer(tokenizer, self.rules)
         # Single characters are for codes and sequences, where a typo makes another code.
-        self._noise = Noise(dataset.examples, vocabulary.tokens, recipe.seed) if recipe.tokenizer != "char" else str
+        self._noise = Noise(dataset.examples, vocabulary.tokens) if recipe.tokenizer != "char" else None
 
-    def train(self, lesson: Lesson, title: str) -> Trained:
-        vocabulary, padding, texts = self._vocabulary, self.rules.padding, lesson.texts
-        token_ids, _ = self.tokenizer.encode(texts)
-        schedule = plan_schedule(
-            list(map(len, token_ids)), self._recipe.epochs, vocabulary.source != "random", lesson.taught
+    def train(self, lessons: Sequence[Lesson], title: str) -> list[Trained]:
+        """A network for each lesson. They run side by side, as one run's steps are too small to share between cores."""
+        recipe, pretrained = self._recipe, self._vocabulary.source != "random"
+        texts = list(dict.fromkeys(text for lesson in lessons for text in lesson.texts))
+        token_ids = dict(zip(texts, self.tokenizer.encode(texts)[0], strict=True))
+        schedules = [
+            plan_schedule([len(token_ids[text]) for text in lesson.texts], recipe.epochs, pretrained, lesson.taught)
+            for lesson in lessons
+        ]
+        cores = torch.get_num_threads()
+        room = (
+            runs_that_fit(self.architecture, self.rules.padding, self._classes, each, self._device)
+            for each in schedules
         )
-        check_fits(self.architecture, padding, self._classes, schedule, self._device)
-        network = TextCNN(len(vocabulary.table), self.architecture, self._classes)
-        network.embedding.weight.detach().copy_(vocabulary.table)
+        at_once = min(cores, len(lessons), *room)
+        untrained = TextCNN(len(self._vocabulary.table), self.architecture, self._classes)
+        untrained.embedding.weight.detach().copy_(self._vocabulary.table)
+        if not sys.stderr.isatty():  # A log has no progress bar.
+            logger.info("%s", title)
+        bar = tqdm(None, title, sum(each.steps for each in schedules), unit="batch", leave=False, disable=None)
+        stop = threading.Event()
+
+        def after_step() -> None:
+            if stop.is_set():
+                raise InterruptedError
+            bar.update()
+
+        def run(lesson: Lesson, schedule: Schedule) -> Trained:
+            network = copy.deepcopy(untrained)
+            self._fit(network, lesson, [token_ids[text] for text in lesson.texts], schedule, after_step)
+            return Trained(network, schedule.epochs)
+
+        with bar, ThreadPoolExecutor(at_once, initializer=torch.set_num_threads, initargs=(cores // at_once,)) as pool:
+            try:
+                return list(pool.map(run, lessons, schedules))
+            finally:  # After Ctrl-C or an error, the other runs end at their next step.
+                stop.set()
+                torch.set_num_threads(cores)
+
+    def _fit(
+        self,
+        network: TextCNN,
+        lesson: Lesson,
+        token_ids: list[TokenIds],
+        schedule: Schedule,
+        after_step: Callable[[], None],
+    ) -> None:
+        vocabulary, texts, noise, seed = self._vocabulary, lesson.texts, self._noise, self._recipe.seed
+        draw = random.Random(seed)
 
         def batch(rows: list[int]) -> list[TokenIds]:
-            noisy = {row: text for row in rows if (text := self._noise(texts[row])) is not texts[row]}
+            noisy = {row: text for row in rows if noise and (text := noise(texts[row], draw)) is not texts[row]}
             changed = dict(zip(noisy, self.tokenizer.encode(list(noisy.values()))[0], strict=True))
             return [changed.get(row, token_ids[row]) for row in rows]
 
-        fit(
-            network.to(self._device),
-            padding,
-            batch,
-            Loss(lesson, self._device),
-            schedule,
-            vocabulary.frozen_columns,
-            title,
-        )
+        loss, chance = Loss(lesson, self._device), np.random.default_rng(seed)
+        network.to(self._device)
+        for _ in fit(network, self.rules.padding, batch, loss, schedule, vocabulary.frozen_columns, chance):
+            after_step()
         network.cpu()
         if network.bag is not None:  # Fitted apart: together, the convolutions would leave it little to learn.
             table, bias = fit_bag(token_ids, lesson, len(vocabulary.table))
             network.bag.weight.detach().copy_(table)
             network.output.bias.detach().add_(bias)
-        return Trained(network, schedule.epochs)
 
     def logits(self, network: TextCNN, texts: Sequence[str]) -> Tensor:
         return torch.from_numpy(LengthBucketer(self.rules.padding).run(network.logits, self.tokenizer.encode(texts)[0]))

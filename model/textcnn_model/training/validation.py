@@ -31,7 +31,7 @@ class Validation(NamedTuple):
 
 def validate(runs: Sequence[Run], dataset: Dataset, trainer: Trainer, balance_classes: bool) -> Validation:
     logits, targets = _sample(runs, dataset, trainer)
-    shares = torch.from_numpy(dataset.lesson(dataset.examples).shares)
+    shares = torch.from_numpy(dataset.shares(dataset.examples))
     calibration = calibrate(logits, targets, shares, dataset.multi_label)
     if balance_classes:  # By Bayes' rule, this makes every class equally likely beforehand.
         calibration = calibration._replace(shift=calibration.shift - shares.log())
