@@ -23,6 +23,13 @@ def bundle(training_run):
     return training_run[0]
 
 
+@pytest.fixture(scope="session")
+def float_bundle(bundle, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("float") / "tickets"
+    assert invoke("export", bundle, "--out", folder, "--precision=float32").exit_code == 0
+    return folder
+
+
 @pytest.fixture
 def bundle_copy(bundle, tmp_path):
     return shutil.copytree(bundle, tmp_path / "copy")

@@ -39,9 +39,9 @@ volumeMounts: []
 resources:
   requests:
     cpu: "1"
-    memory: 1280Mi
+    memory: 640Mi
   limits:
-    memory: 1280Mi
+    memory: 640Mi
 
 replicaCount: 2 # Without autoscaling.
 autoscaling:

@@ -28,10 +28,10 @@ spec:
         resources:
           requests:
             cpu: "1"
-            memory: 1280Mi
+            memory: 640Mi
           limits:
             cpu: "2"
-            memory: 1280Mi
+            memory: 640Mi
         securityContext:
           runAsNonRoot: true
           allowPrivilegeEscalation: false

@@ -4,7 +4,7 @@ import logging
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +12,9 @@ from typing import NamedTuple
 import msgspec
 import safetensors.torch
 
-from textcnn_export.graph import export_graph
+from textcnn_export.graph import export_byte_graph, export_graph
 from textcnn_export.parity import IMPORT_TOLERANCE, TOLERANCE, check_parity
-from textcnn_export.quantizing import check_quantizable, quantize
-from textcnn_model.bundle.config import Graph, QuantizationRecord
+from textcnn_model.bundle.config import Graph
 from textcnn_model.bundle.files import (
     CONFIG_FILE,
     GRAPH_FILE,
@@ -37,30 +36,23 @@ logger = logging.getLogger(__name__)
 class Export(NamedTuple):
     graph: Graph
     largest_difference: float
-    quantization: QuantizationRecord | None
 
 
-def write_bundle(
-    model: Model, destination: Destination, graph: Graph = "lookup", weights: bool = True, int8_on: Sequence[str] = ()
-) -> Export:
+def write_bundle(model: Model, destination: Destination, graph: Graph = "lookup", weights: bool = True) -> Export:
     """Export, check, and only then write. Without `weights` the bundle serves but cannot be re-exported.
 
-    Given texts to check it on, the graph is int8.
+    A model that has been quantized gets int8 tables.
     """
-    padding = model.config.text_rules.padding
-    if int8_on:
-        check_quantizable(model, int8_on)
-    # For int8 the float32 graph is only a yardstick, and its own tables might be too large.
-    exported = export_graph(model.network, padding, "conv" if int8_on else graph)
-    difference = check_parity(
-        model.network.eval(), padding, exported, IMPORT_TOLERANCE if model.config.imported else TOLERANCE
-    )
-    exported, record = quantize(model, exported, int8_on) if int8_on else (exported, None)
-    config = msgspec.structs.replace(
-        model.config, graph=exported.graph, tables=exported.tables, end_id=exported.end_id, quantization=record
-    )
+    network, config, padding = model.network, model.config, model.config.text_rules.padding
+    if config.quantization:
+        exported = export_byte_graph(network, padding, config.quantization.sums)
+    else:
+        exported = export_graph(network, padding, graph)
+    tolerance = IMPORT_TOLERANCE if config.imported else TOLERANCE
+    difference = check_parity(exported, padding, network.embedding.num_embeddings, tolerance)
+    config = msgspec.structs.replace(config, graph=exported.graph, tables=exported.tables, end_id=exported.end_id)
     destination.write(config, {GRAPH_FILE: exported.serialized, **_files_of(model, weights)})
-    return Export(exported.graph, difference, record)
+    return Export(exported.graph, difference)
 
 
 @contextmanager

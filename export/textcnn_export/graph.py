@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from functools import partial
 from typing import NamedTuple
 
 import onnx_ir
@@ -10,22 +9,21 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
-from textcnn_export.byte_lookup import MAX_KERNEL_SIZE, ByteLookup
-from textcnn_export.lookup import FloatLookup, end_id, with_lookups
 from textcnn_model.architecture.padding import Padding
-from textcnn_model.architecture.stem import simplified, stem_of
+from textcnn_model.architecture.stem import stem_of
 from textcnn_model.architecture.tables import (
     MAX_TABLE_BYTES,
+    Sums,
     Table,
     TablesRecord,
-    fits,
     plan_tables,
     record_of,
     table_bytes,
 )
-from textcnn_model.bundle.config import Graph, Sums
-from textcnn_model.errors import ExportError
-from textcnn_model.network.module import TextCNN
+from textcnn_model.bundle.config import Graph
+from textcnn_model.network.conv_lookup import end_id
+from textcnn_model.network.lookup import simplified_network, with_byte_lookups, with_float_lookups
+from textcnn_model.network.module import Network, TextCNN
 from textcnn_model.runtime.session import INPUT_NAME, OUTPUT_NAME
 
 logger = logging.getLogger(__name__)
@@ -36,6 +34,7 @@ _EXAMPLE_MARGIN = 512  # The exporter takes any size of 1 in its example for a c
 
 class Exported(NamedTuple):
     serialized: bytes
+    reference: Network  # What the graph should compute.
     tables: TablesRecord | None = None
     end_id: int | None = None
 
@@ -45,47 +44,26 @@ class Exported(NamedTuple):
 
 
 def export_graph(network: TextCNN, padding: Padding, graph: Graph) -> Exported:
-    network = _simplified(network)
     tables = _affordable_tables(network) if graph == "lookup" else []
     if not tables:
-        return Exported(_export(nn.Sequential(network, network.output_activation), padding))
-    serialized = _export(nn.Sequential(with_lookups(network, tables, FloatLookup), network.output_activation), padding)
+        return Exported(_export(simplified_network(network), padding), network)
+    serialized = _export(with_float_lookups(network, tables), padding)
     # Texts of unequal length can be filled out with the end row only if every branch ignores it.
     all_unpadded = all(branch.edges == "none" for branch in stem_of(network.architecture).branches)
     needs_end = all_unpadded and not padding.invariant and padding.side == "right"
     end = end_id(network.embedding.num_embeddings) if needs_end else None
-    return Exported(serialized, record_of(network.architecture, tables), end)
+    return Exported(serialized, network, record_of(network.architecture, tables), end)
 
 
 def export_byte_graph(network: TextCNN, padding: Padding, sums: Sums) -> Exported:
-    tables = byte_tables(network)
-    lookups = with_lookups(_simplified(network), tables, partial(ByteLookup, sums=sums))
-    serialized = _export(nn.Sequential(lookups, network.output_activation), padding)
-    return Exported(serialized, record_of(network.architecture, tables, "int8"))
-
-
-def byte_tables(network: TextCNN) -> list[Table]:
-    tables = plan_tables(network.architecture, "int8")
-    if not fits(tables, network.embedding.num_embeddings, "int8"):
-        raise ExportError(
-            f"int8 is for lookup tables, and this network's would be {'too large' if tables else 'no faster'}"
-        )
-    if any(table.kernel_size > MAX_KERNEL_SIZE for table in tables):
-        raise ExportError(f"int8 takes kernels up to {MAX_KERNEL_SIZE} wide, as wider ones' sums would overflow")
-    return tables
+    lookups, tables = with_byte_lookups(network, sums), plan_tables(network.architecture, "int8")
+    return Exported(_export(lookups, padding), lookups, record_of(network.architecture, tables, "int8"))
 
 
 def serialize(model: onnx_ir.Model) -> bytes:
     ClearMetadataAndDocStringPass()(model)  # Stack traces, with the exporting machine's paths in them.
     serialized: bytes = onnx_ir.to_proto(model).SerializeToString()
     return serialized
-
-
-def _simplified(network: TextCNN) -> TextCNN:
-    with torch.device("meta"):
-        simple = TextCNN(network.embedding.num_embeddings, simplified(network.architecture), len(network.output.bias))
-    simple.load_state_dict(dict(zip(simple.state_dict(), network.state_dict().values(), strict=True)), assign=True)
-    return simple
 
 
 def _affordable_tables(network: TextCNN) -> list[Table]:
@@ -104,13 +82,13 @@ def _affordable_tables(network: TextCNN) -> list[Table]:
     return tables
 
 
-def _export(module: nn.Module, padding: Padding) -> bytes:
+def _export(network: Network, padding: Padding) -> bytes:
     fixed = padding.shortest == padding.longest
     example = torch.zeros((2, padding.shortest if fixed else 3 * padding.shortest + _EXAMPLE_MARGIN), dtype=torch.int64)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists torchvision operators that it lacks.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # torch's, about its own code
         program = torch.onnx.export(
-            module.eval(),
+            nn.Sequential(network, network.output_activation).eval(),
             (example,),
             input_names=[INPUT_NAME],
             output_names=[OUTPUT_NAME],

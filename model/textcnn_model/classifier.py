@@ -6,18 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import chain
 from time import perf_counter
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
+from textcnn_model.architecture.stem import stem_of
 from textcnn_model.arguments import checked_texts
 from textcnn_model.bundle.config import Device
 from textcnn_model.bundle.files import CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, Bundle, damaged
 from textcnn_model.errors import BundleError, InvalidInputError
-from textcnn_model.explanation.explainer import Explainer
-from textcnn_model.explanation.terms import why_not_explainable
 from textcnn_model.fields import Text, joined_texts
 from textcnn_model.options import Options
 from textcnn_model.prediction import Explanation, Prediction
@@ -25,11 +24,16 @@ from textcnn_model.results import Output, Results
 from textcnn_model.runtime.buckets import LengthBucketer, cost_of, texts_per_block
 from textcnn_model.runtime.cgroup_limits import cpu_limit
 from textcnn_model.runtime.session import CPU, Session
-from textcnn_model.runtime.tokenizer import TextTokenizer, TokenIds, compile_tokenizer
+from textcnn_model.runtime.token_batch import TokenBatch
+from textcnn_model.runtime.tokenizer import TextTokenizer, compile_tokenizer
+
+if TYPE_CHECKING:
+    from textcnn_model.explanation.explainer import Explainer
 
 # Enough to sort into calls with almost no padding, and few enough to keep memory flat.
 _COST_PER_BLOCK = 200_000
 _NO_WEIGHTS = f"its {WEIGHTS_FILE} is missing or has changed; copy the model again, with that file"
+_ONLY_STRINGS = frozenset([str])
 
 Kept = TypeVar("Kept")
 
@@ -72,7 +76,7 @@ class Classifier:
 
     def predict_proba(self, texts: Iterable[Text]) -> NDArray[np.float32]:
         """Probabilities [texts, classes], with the columns in the order of `labels`."""
-        blocks = self._map_blocks(lambda block: self._probabilities(self._tokenizer.encode(block)[0]), texts)
+        blocks = self._map_blocks(self._probabilities_of, texts)
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
     def predict(
@@ -102,7 +106,10 @@ class Classifier:
         return self._map_blocks(lambda block: keep(self.run(block)), texts)
 
     def why_not_explainable(self) -> str | None:
-        return why_not_explainable(self.config) or self._weights_problem
+        if self.config.architecture is None:
+            return "it is an imported ONNX graph"
+        missing = None if WEIGHTS_FILE in self.config.checksums else f"it was saved without {WEIGHTS_FILE}"
+        return stem_of(self.config.architecture).why_not_additive() or missing or self._weights_problem
 
     def release_spare_memory(self) -> None:
         """Free the scratch memory that very long texts took, if a second has passed since."""
@@ -110,19 +117,26 @@ class Classifier:
             self._bucketer.run(partial(self._session.run, release=True), self._tokenizer.encode([""])[0])
 
     def _map_blocks(self, work: Callable[[list[str]], Kept], texts: Iterable[Text]) -> list[Kept]:
-        blocks = _blocks(joined_texts(checked_texts(texts), self.config.text_fields), len(self.labels))
+        if type(texts) is not list or not _ONLY_STRINGS.issuperset(map(type, texts)):
+            texts = joined_texts(checked_texts(texts), self.config.text_fields)
+        if len(texts) <= 1:
+            return [work(texts)]
+        blocks = _blocks(texts, len(self.labels))
         if self._threads == 1 or len(blocks) == 1:
             return list(map(work, blocks))
         with ThreadPoolExecutor(self._threads) as pool:
             return list(pool.map(work, blocks))
 
-    def _probabilities(self, token_ids: list[TokenIds]) -> NDArray[np.float32]:
-        if not token_ids:
+    def _probabilities_of(self, texts: list[str]) -> NDArray[np.float32]:
+        return self._probabilities(self._tokenizer.encode(texts)[0])
+
+    def _probabilities(self, token_ids: TokenBatch) -> NDArray[np.float32]:
+        if not token_ids.lengths:
             return np.empty((0, len(self.labels)), dtype=np.float32)
         return self._bucketer.run(self._session.run, token_ids)
 
-    def _explain(self, text: str, token_ids: TokenIds, column: int) -> Explanation:
-        return self._explainer.explain(text, token_ids, column)
+    def _explain(self, texts: list[str], token_ids: TokenBatch, columns: list[int]) -> list[Explanation]:
+        return self._explainer.explain(texts, token_ids, columns)
 
     @cached_property
     def _weights_problem(self) -> str | None:
@@ -133,7 +147,9 @@ class Classifier:
         return None
 
     @cached_property
-    def _explainer(self) -> Explainer:
+    def _explainer(self) -> "Explainer":
+        from textcnn_model.explanation.explainer import Explainer  # Most callers are spared its import.
+
         if not self.why_not_explainable():
             try:
                 return Explainer(self._bundle, self._tokenizer)
@@ -152,7 +168,5 @@ def _unpickled(bundle: Bundle, device: Device, threads: int | None) -> Classifie
 
 
 def _blocks(texts: list[str], labels: int) -> list[list[str]]:
-    if len(texts) <= 1:
-        return [texts]
     size = max(1, min(len(texts) * _COST_PER_BLOCK // cost_of(texts), texts_per_block(labels)))
     return [texts[start : start + size] for start in range(0, len(texts), size)]

@@ -1,8 +1,7 @@
 """A model's answers as columns, with one entry for each text. A `Prediction` is made only on request."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
-from itertools import accumulate, pairwise, repeat, starmap
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import msgspec
@@ -11,11 +10,13 @@ from numpy.typing import NDArray
 
 from textcnn_model.bundle.config import Config
 from textcnn_model.decisions import certainty_of, chosen_labels, likeliest_first, rounded_off
+from textcnn_model.json_rows import MIN_VALUES, json_objects
 from textcnn_model.options import Options
 from textcnn_model.prediction import Explanation, Prediction
-from textcnn_model.runtime.tokenizer import Encoded, TokenIds
+from textcnn_model.runtime.token_batch import TokenBatch
+from textcnn_model.runtime.tokenizer import Encoded
 
-Explain = Callable[[str, TokenIds, int], Explanation]  # Given a text, its tokens and a label's column.
+Explain = Callable[[list[str], TokenBatch, list[int]], list[Explanation]]  # Given texts, tokens and columns.
 
 
 class Output:
@@ -121,9 +122,11 @@ class Results:
 
     def _to_encode(self) -> list[Prediction]:
         if self._prepared is None:
-            struct = None if self.options.top_k else _struct_of(self.output.config.labels)
-            shown = starmap(struct, self.probabilities.tolist()) if struct else self._shown()
-            self._prepared = self._predictions(shown)
+            values = self.probabilities
+            if self.options.top_k or values.size < MIN_VALUES or not 0 <= values.min() <= values.max() <= 1:
+                self._prepared = self._predictions(self._shown())
+            else:
+                self._prepared = self._predictions(map(msgspec.Raw, json_objects(self.output.config.labels, values)))
         return self._prepared
 
     def _shown(self) -> Iterable[dict[str, float]]:
@@ -149,7 +152,7 @@ class Results:
             for prediction, certainty in zip(predictions, self.certainty, strict=True):
                 prediction.certainty = certainty
         if self.options.explain and output.explain:
-            explanations = map(output.explain, output.texts[rows], output.token_ids[rows], output.top_column[rows])
+            explanations = output.explain(output.texts[rows], output.token_ids.some(rows), output.top_column[rows])
             for prediction, explanation in zip(predictions, explanations, strict=True):
                 prediction.explanation = explanation
         return predictions
@@ -165,16 +168,6 @@ class _Share(Results):
 
     def json(self) -> bytes:
         return msgspec.json.encode((self._whole._prepared or self._whole._to_encode())[self._own])
-
-
-@lru_cache
-def _struct_of(labels: tuple[str, ...]) -> type[msgspec.Struct] | None:
-    """A struct with a field for each label. It gives the same JSON as a dict, in half the time."""
-    names = {f"column_{column}": label for column, label in enumerate(labels)}
-    try:
-        return msgspec.defstruct("Probabilities", list(names), rename=names, gc=False)
-    except ValueError:  # A label has a character that JSON escapes.
-        return None
 
 
 def abstentions(unreadable: list[bool], certainty: Sequence[float], threshold: float | None) -> list[bool]:

@@ -17,6 +17,7 @@ from textcnn_model.errors import NetworkError
 from textcnn_model.network.module import Conv, TextCNN
 from textcnn_model.runtime.buckets import LengthBucketer
 from textcnn_model.runtime.session import Session
+from textcnn_model.runtime.token_batch import TokenBatch
 
 pytestmark = pytest.mark.slow
 
@@ -114,9 +115,11 @@ def assert_all_agree(architecture, trained_here):
     expected = np.concatenate([stock_pytorch(network).probabilities(text[None]) for text in padded])
     for exported in graphs:
         run, bucketer = Session(exported.serialized).run, LengthBucketer(padding, exported.end_id)
-        alone = np.concatenate([bucketer.run(run, [text]) for text in texts])
+        alone = np.concatenate([bucketer.run(run, TokenBatch.of([text])) for text in texts])
         np.testing.assert_allclose(alone, expected, atol=1e-5, rtol=0, err_msg=f"{exported.graph}: {architecture}")
-        np.testing.assert_allclose(bucketer.run(run, texts), alone, atol=1e-6, rtol=0, err_msg=str(architecture))
+        np.testing.assert_allclose(
+            bucketer.run(run, TokenBatch.of(texts)), alone, atol=1e-6, rtol=0, err_msg=str(architecture)
+        )
     return graphs
 
 

@@ -10,6 +10,7 @@ from textcnn_model.architecture.tables import plan_tables, record_of
 from textcnn_model.bundle.files import GRAPH_FILE, Bundle
 from textcnn_model.runtime.buckets import CallSize, LengthBucketer
 from textcnn_model.runtime.session import Session
+from textcnn_model.runtime.token_batch import TokenBatch
 
 SIZES = [CallSize(64, 8, margin=4), CallSize(256, 32, few_shapes=True)]
 PADDINGS = [Padding(), Padding(extra=3, longest=50), Padding(shortest=4, invariant=False)]
@@ -27,7 +28,7 @@ def summing(shapes):
 @given(LENGTHS, st.sampled_from(SIZES), st.sampled_from(PADDINGS), st.sampled_from([None, 3]))
 def test_each_text_gets_its_own_row_from_a_call_of_an_allowed_size(lengths, size, padding, fixed_batch):
     shapes, texts = [], [np.full(length, index) for index, length in enumerate(lengths)]
-    sums, widths = LengthBucketer(padding, None, fixed_batch, size).run(summing(shapes), texts).T
+    sums, widths = LengthBucketer(padding, None, fixed_batch, size).run(summing(shapes), TokenBatch.of(texts)).T
     assert sums.tolist() == [text.sum() for text in texts]
     for width, length in zip(widths, map(padding.length_of, lengths), strict=True):
         assert length <= width <= (padding.longest or 128) if padding.invariant else width == length
@@ -40,7 +41,7 @@ def test_each_text_gets_its_own_row_from_a_call_of_an_allowed_size(lengths, size
 def test_with_few_shapes_every_usual_call_has_that_of_the_warm_up(lengths, padding):
     bucketer, warmed, served = LengthBucketer(padding, size=CallSize(256, 32, few_shapes=True)), [], []
     bucketer.warm_up(summing(warmed))
-    bucketer.run(summing(served), [np.ones(length, np.int64) for length in lengths])
+    bucketer.run(summing(served), TokenBatch.of([np.ones(length, np.int64) for length in lengths]))
     assert set(served) == set(warmed)
 
 
@@ -49,7 +50,7 @@ def test_a_call_leaves_room_for_what_a_dilated_convolution_adds(classifier):
     architecture, shapes = layers.Architecture(16, stack), []
     config = msgspec.structs.replace(classifier.config, tables=record_of(architecture, plan_tables(architecture)))
     LengthBucketer.of(config).warm_up(summing(shapes))
-    assert shapes == [(1, 1)]
+    assert shapes == [(2048 // 513, 1)]
 
 
 @pytest.mark.parametrize("changes", [{}, {"tables": None}], ids=["lookup", "conv"])

@@ -18,7 +18,9 @@ from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.explanation.spans import token_spans
+from textcnn_model.network.lookup import with_byte_lookups
 from textcnn_model.runtime.buckets import LengthBucketer
+from textcnn_model.runtime.token_batch import TokenBatch
 from textcnn_model.runtime.tokenizer import TextTokenizer
 from textcnn_model.training.pipeline import train_model
 from textcnn_model.training.recipe import Recipe
@@ -35,12 +37,14 @@ def trained(folder, *layers):
 
 def assert_terms_add_up(folder):
     classifier, network = Classifier.load(folder), read_model(Bundle.open(folder)).network.eval()
+    if rounded := classifier.config.quantization:
+        network = with_byte_lookups(network, rounded.sums)
     as_trained = LengthBucketer(classifier.config.text_rules.padding.in_full())
     predictions = classifier.predict(TEXTS, explain=True)
     for text, ids, prediction in zip(TEXTS, classifier.run(TEXTS).token_ids, predictions, strict=True):
         why = prediction.explanation
         with torch.inference_mode():
-            logit = as_trained.run(network.logits, [ids])[0, classifier.labels.index(prediction.label)]
+            logit = as_trained.run(network.logits, TokenBatch.of([ids]))[0, classifier.labels.index(prediction.label)]
         assert why.label == prediction.label
         assert why.bias + why.padding + sum(each.weight for each in why.phrases) == pytest.approx(logit, abs=1e-4)
         assert why.logit == pytest.approx(logit, abs=1e-4)
@@ -48,9 +52,16 @@ def assert_terms_add_up(folder):
     return predictions
 
 
-def test_terms_add_up_to_the_logit(bundle):
-    empty, *_ = assert_terms_add_up(bundle)
-    assert empty.explanation.phrases == []
+def test_terms_add_up_to_the_logit(bundle, float_bundle):
+    for empty, *_ in map(assert_terms_add_up, (bundle, float_bundle)):
+        assert empty.explanation.phrases == []
+
+
+def test_a_text_is_explained_alike_alone_and_among_others(classifier):
+    together = [each.explanation for each in classifier.predict(TEXTS, explain=True)]
+    for text, among in zip(TEXTS, together, strict=True):
+        alone = classifier.predict([text], explain=True)[0].explanation
+        assert (alone.phrases, alone.logit) == (among.phrases, pytest.approx(among.logit, abs=1e-5))
 
 
 def test_terms_add_up_in_a_format_1_bundle():
@@ -84,8 +95,8 @@ def test_the_deciding_phrase_is_the_one_a_reader_would_pick(bundle):
 
 
 def spans_of(scheme, tokens, text):
-    encode = TextTokenizer(scheme.tokenizer(tokens).compile(), TextRules(1000)).bare_ids
-    return [text[start:end] for start, end in token_spans(text, encode([text])[0], encode)]
+    tokenizer = TextTokenizer(scheme.tokenizer(tokens).compile(), TextRules(1000))
+    return [text[start:end] for start, end in token_spans(text, tokenizer.bare_ids([text])[0], tokenizer)]
 
 
 LETTERS = Scheme().letters("abcdefghijklmnopqrstuvwxyzé12")
@@ -116,9 +127,10 @@ def test_a_character_that_gives_several_tokens_is_the_span_of_each():
 
 @given(text=st.text())
 def test_spans_are_in_order_and_inside_any_text(text):
-    encode = TextTokenizer(Scheme().tokenizer(LETTERS).compile(), TextRules(1000)).bare_ids
-    spans = token_spans(text, encode([text])[0], encode)
-    assert len(spans) == len(encode([text])[0])
+    tokenizer = TextTokenizer(Scheme().tokenizer(LETTERS).compile(), TextRules(1000))
+    [token_ids] = tokenizer.bare_ids([text])
+    spans = token_spans(text, token_ids, tokenizer)
+    assert len(spans) == len(token_ids)
     assert np.all(np.diff(np.array([(0, 0), *spans]), axis=0) >= 0)
     assert all(start < end <= len(text) for start, end in spans)
 

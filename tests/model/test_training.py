@@ -2,6 +2,7 @@ import random
 import re
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 import torch
 
@@ -15,6 +16,7 @@ from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import DataError, DeviceError, EmbeddingError, NetworkError
 from textcnn_model.network.module import TextCNN
 from textcnn_model.runtime.buckets import LengthBucketer
+from textcnn_model.runtime.token_batch import TokenBatch
 from textcnn_model.runtime.tokenizer import TextTokenizer, compile_tokenizer
 from textcnn_model.training.calibration import calibrate
 from textcnn_model.training.device import torch_device
@@ -57,9 +59,11 @@ def test_a_training_batch_has_the_values_and_gradients_of_its_texts_alone(kernel
     network.embedding.weight.detach()[0] = 0
     bucketer = LengthBucketer(padding)
     texts = [torch.randint(1, 50, (length,)).numpy() for length in (0, 1, 7, 7, 12)]
-    expected = torch.cat([network(torch.from_numpy(bucketer.pad([text]))) for text in texts])
-    inverse = torch.from_numpy(bucketer.pad(texts))
-    actual = pass_for(network, padding)(network.embedding.weight, inverse, bucketer.lengths(texts))
+    expected = torch.cat([network(torch.from_numpy(bucketer.pad(TokenBatch.of([text])))) for text in texts])
+    inverse = torch.from_numpy(bucketer.pad(TokenBatch.of(texts)))
+    actual = pass_for(network, padding)(
+        network.embedding.weight, inverse, bucketer.lengths(np.array([*map(len, texts)]))
+    )
     torch.testing.assert_close(actual, expected)
     upstream = torch.randn_like(expected)
     ours, theirs = (torch.autograd.grad(each, list(network.parameters()), upstream) for each in (actual, expected))

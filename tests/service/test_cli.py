@@ -71,7 +71,10 @@ def test_two_models_with_one_name_are_refused(bundle):
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
-        ("import textcnn_service.cli", {"torch", "numpy", "fastapi"}),
+        (
+            "from textcnn_service.cli import main; main(['-h'], standalone_mode=False)",
+            {"torch", "numpy", "fastapi"},
+        ),
         ("from textcnn import Client", {"torch", "onnxruntime", "fastapi"}),
         ("import textcnn_service.server.processes.run", {"torch", "onnxruntime", "fastapi"}),
     ],

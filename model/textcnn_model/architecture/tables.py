@@ -9,7 +9,10 @@ from textcnn_model.architecture.shapes import shortest_input, trace
 from textcnn_model.architecture.stem import Edges, stem_of
 
 Precision = Literal["float32", "int8"]
+Sums = Literal["int8", "int16"]  # What int8 rows are added up in, the faster first.
 
+LEVELS = 255
+_MAX_KERNEL_SIZE = 2**15 // LEVELS
 _BYTES = {"float32": 4, "int8": 1}
 MAX_TABLE_BYTES = 512 * 2**20
 # Kernels that share a table save operator calls, but the narrower ones are filled out with zeros.
@@ -28,10 +31,17 @@ class Table(NamedTuple):
         return max(conv.kernel_size for conv in self.convs)
 
     @property
-    def max_padding(self) -> int:
-        """How many tokens its graph may add to a text: the convolution's own, and those that round its length up."""
-        conv = self.convs[0]
-        return (self.kernel_size if self.edges else sum(conv.pads)) + self.kernel_size * conv.dilation - 1
+    def branches(self) -> slice:
+        return slice(self.first_branch, self.first_branch + len(self.convs))
+
+    @property
+    def pads(self) -> tuple[int, int]:
+        """How many tokens its graph adds before a text, and after it."""
+        if self.edges == "full":  # One window of zeros has the same maximum as many.
+            return self.kernel_size - 1, self.kernel_size
+        if self.edges == "none":  # The narrowest kernel must reach the end of the text too.
+            return 0, self.kernel_size - min(conv.kernel_size for conv in self.convs)
+        return self.convs[0].pads
 
 
 class TablesRecord(msgspec.Struct, frozen=True):
@@ -70,14 +80,19 @@ def record_of(architecture: Architecture, tables: list[Table], precision: Precis
     looked_up = sum(len(table.convs) for table in tables)
     return TablesRecord(
         bytes_per_token=table_bytes(tables, 1, precision),
-        max_padding=max(table.max_padding for table in tables),
+        max_padding=max(sum(table.pads) for table in tables),
         convolutions_left=sum(isinstance(step.layer, Conv) for step in steps) - looked_up,
         copies_at_load=int(precision == "float32"),
     )
 
 
-def fits(tables: list[Table], vocabulary_size: int, precision: Precision = "float32") -> bool:
-    return 0 < table_bytes(tables, vocabulary_size, precision) <= MAX_TABLE_BYTES
+def why_no_bytes(architecture: Architecture, vocabulary_size: int) -> str | None:
+    tables = plan_tables(architecture, "int8")
+    if not 0 < table_bytes(tables, vocabulary_size, "int8") <= MAX_TABLE_BYTES:
+        return f"int8 is for lookup tables, and this network's would be {'too large' if tables else 'no faster'}"
+    if any(table.kernel_size > _MAX_KERNEL_SIZE for table in tables):
+        return f"int8 takes kernels up to {_MAX_KERNEL_SIZE} wide, as wider ones' sums would overflow"
+    return None
 
 
 def table_bytes(tables: list[Table], vocabulary_size: int, precision: Precision = "float32") -> int:

@@ -7,16 +7,16 @@ import msgspec
 
 from textcnn_model.architecture.layers import Architecture, Count, Positive
 from textcnn_model.architecture.padding import Padding, Side
-from textcnn_model.architecture.tables import TablesRecord
+from textcnn_model.architecture.tables import Sums, TablesRecord
 
 FORMAT_VERSION = 4
 UNKNOWN_ID = 1
+SEPARATOR = "\0"
 CONFIDENCE_EDGES = tuple(tenth / 10 for tenth in range(1, 10))
 LENGTH_EDGES = tuple(2.0**power for power in range(15))
 
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Graph = Literal["lookup", "conv"]
-Sums = Literal["int8", "int16"]  # The faster first.
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -29,6 +29,7 @@ class TextRules(msgspec.Struct, frozen=True):
     unknown_id: Count | None = UNKNOWN_ID
     drop_unknown: bool = False
     special_tokens: bool = False  # Whether the tokenizer adds its own, such as [CLS].
+    joinable: bool = False  # Whether `SEPARATOR` is the pad token, and the texts on either side of it are read apart.
 
     @property
     def max_characters(self) -> int:
@@ -118,7 +119,7 @@ class QuantizationRecord(msgspec.Struct, frozen=True):
 
     sums: Sums
     texts: int
-    agreement: float  # The share of those that got the same labels.
+    agreement: float  # The share of those that got the same labels, and the same decision to abstain.
     largest_change: float  # In a probability.
 
 

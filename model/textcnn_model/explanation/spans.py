@@ -1,12 +1,14 @@
 """Where in a text each token came from.
 
-The tokenizer gives no offsets, and may fold, drop or expand characters. So the text is cut in two at a place where
-both halves still give the same tokens as the whole, and each half again, down to single words or characters.
+The tokenizer gives no offsets. Usually its tokens spell the text out. But it may fold, drop or expand characters, and
+then the text is cut in two at a place where both halves still give the same tokens as the whole, and each half again.
 """
 
 import re
 from collections.abc import Callable, Sequence
 from itertools import chain
+
+from textcnn_model.runtime.tokenizer import TextTokenizer
 
 Span = tuple[int, int]
 Encode = Callable[[Sequence[str]], list[list[int]]]
@@ -18,12 +20,17 @@ _MAX_CUTS_TO_TRY = 12
 _MAX_WORD_TO_DIVIDE = 200
 
 
-def token_spans(text: str, token_ids: list[int], encode: Encode) -> list[Span]:
+def token_spans(text: str, token_ids: list[int], tokenizer: TextTokenizer) -> list[Span]:
     """`token_ids` must be those of the whole text."""
+    if spans := _spelled_out(text, 0, tokenizer.spellings(token_ids)):
+        return spans
+    encode = tokenizer.bare_ids
 
     def spans_in(start: int, end: int, ids: list[int]) -> list[Span]:
         if not ids:
             return []
+        if spans := _spelled_out(text[start:end], start, tokenizer.spellings(ids)):
+            return spans
         for cut in _cuts(text, start, end, inside_words=len(ids) > 1):
             left, right = encode([text[start:cut], text[cut:end]])
             if left + right == ids:
@@ -39,6 +46,18 @@ def token_spans(text: str, token_ids: list[int], encode: Encode) -> list[Span]:
         return spans_in(0, len(text), token_ids)
     pairs = zip((word.span() for word in words), by_word, strict=True)
     return [each for span, ids in pairs for each in ([span] if len(ids) == 1 else spans_in(*span, ids))]
+
+
+def _spelled_out(text: str, offset: int, spellings: list[str]) -> list[Span]:
+    """Empty unless the tokens are exactly the text, apart from its case and its spaces."""
+    lowered, spans, end = text.lower(), [], 0
+    if len(lowered) != len(text) or "".join(spellings) != "".join(lowered.split()):
+        return []
+    for spelling in spellings:
+        if (start := lowered.find(spelling, end)) < 0:
+            return []
+        spans.append((offset + start, offset + (end := start + len(spelling))))
+    return spans
 
 
 def _cuts(text: str, start: int, end: int, inside_words: bool) -> list[int]:

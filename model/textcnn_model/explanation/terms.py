@@ -1,6 +1,7 @@
 """A logit as a sum. With max pooling and a linear head, each filter adds one term, from its winning window."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,100 +9,106 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from textcnn_model.architecture.layers import Activation, Conv, Relu
+from textcnn_model.architecture.rounding import Floats, round_to_bytes, taps_of
 from textcnn_model.architecture.stem import stem_of
-from textcnn_model.bundle.config import Config
 from textcnn_model.bundle.files import WEIGHTS_FILE, Bundle
 from textcnn_model.bundle.migration import migrate_weights
-from textcnn_model.runtime.tokenizer import TokenIds
+from textcnn_model.runtime.token_batch import TokenIds
 
-Floats = NDArray[np.float32]
-
-_NOWHERE = -1  # The position of a convolution's own zeros.
+NOWHERE = -1  # The position, and the token, of a convolution's own zeros.
 
 
-class Term(NamedTuple):
-    positions: list[int]  # Of the winning window, in the padded text.
-    weight: float
+class Terms(NamedTuple):
+    """What the windows of one branch add to the logits of some texts."""
+
+    positions: NDArray[np.int64]  # [kernel, windows], in the padded texts.
+    weights: NDArray[np.float64]  # [texts, windows], over all the filters that a window won.
 
 
 class _Branch(NamedTuple):
     conv: Conv
-    taps: Floats  # [groups, embed / groups, kernel * filters / groups]
-    bias: Floats
+    rows: Callable[[int, TokenIds], NDArray[np.number]]  # What these tokens add to each filter, at that offset.
+    scale: Floats | float
+    shift: Floats
     activations: list[Activation]
+    head: Floats  # [labels, filters]
 
 
-def why_not_explainable(config: Config) -> str | None:
-    if config.architecture is None:
-        return "it is an imported ONNX graph"
-    if reason := stem_of(config.architecture).why_not_additive():
-        return reason
-    return None if WEIGHTS_FILE in config.checksums else f"it was saved without {WEIGHTS_FILE}"
-
-
-class Terms:
-    """Works in NumPy on the saved weights, as a graph that told its winning windows would be a third slower."""
+class AdditiveNetwork:
+    """Works in NumPy on the saved weights, rounded as the graph's are. A graph that gave its winners is slower."""
 
     def __init__(self, bundle: Bundle) -> None:
-        assert bundle.config.architecture is not None
-        weights = migrate_weights(safetensors.numpy.load(bundle.read(WEIGHTS_FILE)), bundle.config.format_version)
-        self._embedding, self._head = weights["embedding.weight"], weights["output.weight"]
+        config = bundle.config
+        assert config.architecture is not None
+        weights = migrate_weights(safetensors.numpy.load(bundle.read(WEIGHTS_FILE)), config.format_version)
+        embedding, stem = weights.pop("embedding.weight"), stem_of(config.architecture)
+        if not config.quantization:
+            embedding = np.pad(embedding, ((0, 1), (0, 0)))
         self._bag = weights.get("bag.weight")
-        self.bias: list[float] = weights["output.bias"].tolist()
+        self.bias: Floats = weights["output.bias"]
         convs = [name.removesuffix("weight") for name, values in weights.items() if values.ndim == 3]
         convs.sort(key=lambda name: [int(part) for part in name.split(".") if part.isdigit()])
-        stem = stem_of(bundle.config.architecture)
-        self._branches = []
-        for name, conv, branch in zip(convs, stem.convs, stem.branches, strict=True):
-            grouped = weights[f"{name}weight"].reshape(conv.groups, conv.filters // conv.groups, -1, conv.kernel_size)
-            bias = weights.get(f"{name}bias", np.zeros(conv.filters, dtype=np.float32))
-            activations = [layer for layer in (*branch.rest, *stem.rest) if isinstance(layer, Activation)]
-            taps = grouped.transpose(0, 2, 3, 1).reshape(conv.groups, grouped.shape[2], -1).copy()
-            self._branches.append(_Branch(conv, taps, bias, activations))
+        heads = np.hsplit(weights["output.weight"], np.cumsum([conv.filters for conv in stem.convs])[:-1])
 
-    def of(self, padded_ids: TokenIds, column: int) -> list[Term]:
-        """What each window adds to that column's logit, over all the filters that it won."""
-        embedded = self._embedding[np.append(padded_ids, 0)]
-        embedded[_NOWHERE] = 0
-        terms: list[Term] = []
-        first_filter = 0
-        for branch in self._branches:
-            windows = _windows(branch.conv, len(padded_ids))
-            winners, features = _best(branch, embedded, windows)
-            head = self._head[column, first_filter : first_filter + len(features)]
-            first_filter += len(features)
-            by_window = np.bincount(winners, weights=head * features)
-            [won] = by_window.nonzero()
-            terms += map(Term, windows[won].tolist(), by_window[won].tolist())
+        def branch_of(name: str, conv: Conv, activations: list[Activation], head: Floats) -> _Branch:
+            taps = taps_of(weights[f"{name}weight"], conv.groups)
+            bias = weights.get(f"{name}bias", np.zeros(conv.filters, np.float32))
+            if not config.quantization:
+                return _Branch(conv, _projector(embedding, taps), 1, bias, activations, head)
+            levels, scale, shift = round_to_bytes(embedding, taps, bias, config.quantization.sums)
+            return _Branch(conv, _fetcher(levels, config.quantization.sums == "int8"), scale, shift, activations, head)
+
+        self._branches = [
+            branch_of(name, conv, [each for each in (*branch.rest, *stem.rest) if isinstance(each, Activation)], head)
+            for name, conv, branch, head in zip(convs, stem.convs, stem.branches, heads, strict=True)
+        ]
+
+    def terms(self, padded_ids: TokenIds, columns: NDArray[np.int64]) -> list[Terms]:
+        """For each text, those of the logit in its column."""
+        texts, width = padded_ids.shape
+        with_nowhere = np.full((texts, width + 1), NOWHERE)
+        with_nowhere[:, :-1] = padded_ids
+        terms = [_terms_of(branch, with_nowhere, columns) for branch in self._branches]
         if self._bag is not None:
-            [positions] = padded_ids.nonzero()
-            weights = self._bag[padded_ids[positions], column] / max(len(positions), 1) ** 0.5
-            terms += map(Term, positions[:, None].tolist(), weights.tolist())
+            real = padded_ids > 0
+            weights = self._bag[padded_ids, columns[:, None]] * real / real.sum(axis=1, keepdims=True).clip(1) ** 0.5
+            terms.append(Terms(np.arange(width)[None], weights))
         return terms
 
 
+def _projector(embedding: Floats, taps: Floats) -> Callable[[int, TokenIds], NDArray[np.number]]:
+    return lambda offset, ids: (embedding[ids.ravel()] @ taps[offset]).reshape(*ids.shape, -1)
+
+
+def _fetcher(levels: NDArray[np.uint8], sums_fit: bool) -> Callable[[int, TokenIds], NDArray[np.number]]:
+    return lambda offset, ids: levels[offset].take(ids, axis=0).astype(np.uint8 if sums_fit else np.int16, copy=False)
+
+
+def _terms_of(branch: _Branch, token_ids: TokenIds, columns: NDArray[np.int64]) -> Terms:
+    positions = _positions(branch.conv, token_ids.shape[1] - 1)
+    texts, windows = len(token_ids), positions.shape[1]
+    # [windows, texts, filters], so that each maximum runs over long rows.
+    scores = reduce(np.add, (branch.rows(offset, token_ids.T[at]) for offset, at in enumerate(positions)))
+    best = scores.max(axis=0)
+    countdown = np.arange(windows - 1, -1, -1, dtype=np.min_scalar_type(windows))[:, None, None]
+    from_the_end = ((scores == best) * countdown).max(axis=0)  # The first best window, ten times as fast as `argmax`.
+    features = best * branch.scale + branch.shift
+    for activation in branch.activations:
+        features = np.maximum(features, 0) if isinstance(activation, Relu) else np.tanh(features)
+    cells = np.arange(windows - 1, texts * windows, windows)[:, None] - from_the_end
+    weights = np.bincount(cells.ravel(), (branch.head[columns] * features).ravel(), texts * windows)
+    return Terms(positions, weights.astype(np.float64, copy=False).reshape(texts, windows))
+
+
 @lru_cache(maxsize=256)
-def _windows(conv: Conv, length: int) -> NDArray[np.int64]:
-    """The position that each window reads at each offset: [windows, kernel]."""
+def _positions(conv: Conv, length: int) -> NDArray[np.int64]:
+    """The position that each offset reads in each window: [kernel, windows]."""
     positions = np.arange(length)
     match conv.padding_mode:
         case "zeros":
-            positions = np.pad(positions, conv.pads, constant_values=_NOWHERE)
+            positions = np.pad(positions, conv.pads, constant_values=NOWHERE)
         case "reflect":
             positions = np.pad(positions, conv.pads, "reflect")
         case _:
             positions = np.pad(positions, conv.pads, "edge" if conv.padding_mode == "replicate" else "wrap")
-    return np.lib.stride_tricks.sliding_window_view(positions, conv.window)[:: conv.stride, :: conv.dilation]
-
-
-def _best(branch: _Branch, embedded: Floats, windows: NDArray[np.int64]) -> tuple[NDArray[np.intp], Floats]:
-    """Each filter's winning window, and the feature that it gives."""
-    grouped = embedded.reshape(len(embedded), branch.conv.groups, -1).transpose(1, 0, 2)
-    by_offset = (grouped @ branch.taps).reshape(*grouped.shape[:2], branch.conv.kernel_size, -1)
-    scores = by_offset[:, windows, np.arange(branch.conv.kernel_size)].sum(
-        axis=2
-    )  # [groups, windows, filters / groups]
-    features = scores.max(axis=1).ravel() + branch.bias
-    for activation in branch.activations:
-        features = np.maximum(features, 0) if isinstance(activation, Relu) else np.tanh(features)
-    return scores.argmax(axis=1).ravel(), features
+    return np.lib.stride_tricks.sliding_window_view(positions, conv.window)[:: conv.stride, :: conv.dilation].T

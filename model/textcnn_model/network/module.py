@@ -10,27 +10,13 @@ from torch.nn import functional
 
 from textcnn_model.architecture import layers as spec
 from textcnn_model.architecture.shapes import Step, shortest_input, trace
-from textcnn_model.runtime.tokenizer import TokenIds
+from textcnn_model.runtime.token_batch import TokenIds
 
 
-class TextCNN(nn.Module):
-    def __init__(self, vocabulary_size: int, architecture: spec.Architecture, classes: int) -> None:
-        super().__init__()
-        self.architecture = architecture
-        steps = trace(architecture, architecture.length or shortest_input(architecture))
-        self.embedding = nn.Embedding(vocabulary_size, architecture.embedding_dim)
-        self.layers = _stack(steps, within=())
-        self.output = nn.Linear(steps[-1].output.channels, classes)
-        self.bag = BagOfTokens(vocabulary_size, classes) if architecture.bag_of_tokens else None
-        self.output_activation = (
-            nn.Sigmoid() if architecture.multi_label else nn.Softmax(dim=1)
-        )  # Logits to probabilities.
+class Network(nn.Module):
+    """Its `forward` maps token ids [batch, time] to logits [batch, classes]."""
 
-    def forward(self, token_ids: Tensor) -> Tensor:
-        """Map token ids [batch, time] to logits [batch, classes]."""
-        embedded = self.embedding(token_ids).transpose(1, 2)  # [batch, embed, time]
-        logits: Tensor = self.output(self.layers(embedded))
-        return logits if self.bag is None else logits + self.bag(token_ids)
+    output_activation: nn.Module  # Logits to probabilities.
 
     @torch.inference_mode()
     def logits(self, token_ids: TokenIds) -> NDArray[np.float32]:
@@ -40,6 +26,23 @@ class TextCNN(nn.Module):
     def probabilities(self, token_ids: TokenIds) -> NDArray[np.float32]:
         probabilities: NDArray[np.float32] = self.output_activation(torch.from_numpy(self.logits(token_ids))).numpy()
         return probabilities
+
+
+class TextCNN(Network):
+    def __init__(self, vocabulary_size: int, architecture: spec.Architecture, classes: int) -> None:
+        super().__init__()
+        self.architecture = architecture
+        steps = trace(architecture, architecture.length or shortest_input(architecture))
+        self.embedding = nn.Embedding(vocabulary_size, architecture.embedding_dim)
+        self.layers = _stack(steps, within=())
+        self.output = nn.Linear(steps[-1].output.channels, classes)
+        self.bag = BagOfTokens(vocabulary_size, classes) if architecture.bag_of_tokens else None
+        self.output_activation = nn.Sigmoid() if architecture.multi_label else nn.Softmax(dim=1)
+
+    def forward(self, token_ids: Tensor) -> Tensor:
+        embedded = self.embedding(token_ids).transpose(1, 2)  # [batch, embed, time]
+        logits: Tensor = self.output(self.layers(embedded))
+        return logits if self.bag is None else logits + self.bag(token_ids)
 
 
 class BagOfTokens(nn.Module):
@@ -100,12 +103,12 @@ class OverTime(nn.Module):
         return values.movedim(self._axis, 2).topk(self.layer.top).values.flatten(1)
 
 
-def pad_time(values: Tensor, left: int, right: int, mode: spec.PaddingMode, zero: int = 0) -> Tensor:
+def pad_time(values: Tensor, left: int, right: int, mode: spec.PaddingMode) -> Tensor:
     """Pad the last axis, of embeddings or of the token ids that stand for them."""
     if not (left or right):
         return values
     if mode == "zeros":
-        return functional.pad(values, (left, right), value=zero)
+        return functional.pad(values, (left, right))
     if mode == "circular":  # torch's own exports with the example's length built in.
         return torch.cat([values[..., -left:]] * (left > 0) + [values, values[..., :right]], dim=-1)
     return functional.pad(values, (left, right), mode)

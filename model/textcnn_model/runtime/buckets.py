@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.tables import TablesRecord
 from textcnn_model.bundle.config import Config
-from textcnn_model.runtime.tokenizer import TokenIds
+from textcnn_model.runtime.token_batch import TokenBatch, TokenIds
 
 Run = Callable[[TokenIds], NDArray[np.float32]]  # [texts, time] to [texts, classes]
 
@@ -39,7 +40,7 @@ def _lookup_size(tables: TablesRecord, on_gpu: bool) -> CallSize:
     bytes_per_token, margin = tables.bytes_per_token, tables.max_padding
     if on_gpu:
         return CallSize(min(_ROW_BYTES_ON_GPU // bytes_per_token, _MAX_TOKENS_ON_GPU), 2**14, margin)
-    return CallSize(min(_ROW_BYTES // bytes_per_token, MAX_TOKENS_IN_A_SMALL_CALL), 112, margin)
+    return CallSize(min(_ROW_BYTES // bytes_per_token, MAX_TOKENS_IN_A_SMALL_CALL), 256, margin)
 
 
 def cost_of(texts: Sequence[str]) -> int:
@@ -67,37 +68,50 @@ class LengthBucketer:
             size = _CONVOLUTIONS_ON_GPU if on_gpu else _CONVOLUTIONS
         return cls(config.text_rules.padding, config.end_id, config.fixed_batch, size)
 
-    def run(self, network: Run, token_ids: Sequence[TokenIds]) -> NDArray[np.float32]:
+    def run(self, network: Run, batch: TokenBatch) -> NDArray[np.float32]:
         """A row for each text, in order. There must be at least one."""
-        if len(token_ids) == 1:
-            [ids] = token_ids
-            width = self._width(self.padding.length_of(len(ids)))
-            return self._call(network, ids[None] if width == len(ids) else self._matrix(token_ids, width))
-        lengths = self.lengths(token_ids)
-        order = sorted(range(len(lengths)), key=lengths.__getitem__)
-        in_order, lengths = list(map(token_ids.__getitem__, order)), sorted(lengths)
-        matrices = (self._matrix(in_order[call], self._width(lengths[call.stop - 1])) for call in self._plan(lengths))
-        by_length = np.concatenate([self._call(network, matrix) for matrix in matrices])
+        if batch.lengths == [tokens := len(batch.ids)] and self._pads_simply:
+            return network(np.concatenate((batch.ids, self._pads[: self.padding.length_of(tokens) - tokens]))[None])
+        order, parts = zip(*((rows, self._call(network, matrix)) for rows, matrix in self.calls(batch)), strict=True)
+        by_length = np.concatenate(parts)
         outputs = np.empty_like(by_length)
-        outputs[order] = by_length
+        outputs[np.concatenate(order)] = by_length
         return outputs
+
+    def calls(self, batch: TokenBatch) -> Iterator[tuple[NDArray[np.int64], TokenIds]]:
+        """For each call, which texts it has, and those texts padded to one width."""
+        tokens = np.array(batch.lengths, np.int32)
+        order = tokens.argsort()
+        starts, tokens = np.array(batch.starts)[order], tokens[order]
+        lengths = self.lengths(tokens)
+        for call in self._plan(lengths) if lengths else ():
+            yield order[call], self._matrix(batch.ids, starts[call], tokens[call], self._width(lengths[call.stop - 1]))
 
     def warm_up(self, network: Run) -> None:
         """Make one call of the full size, so that later calls find their memory allocated and their shape planned."""
         width = self._width(self.padding.length_of(0))
         self._call(network, np.full((self._max_rows(width), width), self.padding.pad_id, dtype=np.int64))
 
-    def lengths(self, token_ids: Sequence[TokenIds]) -> list[int]:
-        """Each text's length once it is padded."""
-        tokens = list(map(len, token_ids))
-        padded = {count: self.padding.length_of(count) for count in set(tokens)}
-        return list(map(padded.__getitem__, tokens))
+    def lengths(self, tokens: NDArray[np.integer]) -> list[int]:
+        """The lengths of texts with that many tokens, once they are padded."""
+        lengths: list[int] = np.maximum(tokens + self.padding.extra, self.padding.shortest).tolist()
+        return [min(length, longest) for length in lengths] if (longest := self.padding.longest) else lengths
 
-    def pad(self, token_ids: Sequence[TokenIds]) -> TokenIds:
+    def pad(self, batch: TokenBatch) -> TokenIds:
         """One row a text, as wide as the longest needs."""
-        return self._matrix(token_ids, self.padding.length_of(max(map(len, token_ids))))
+        width = self.padding.length_of(max(batch.lengths))
+        return self._matrix(batch.ids, np.array(batch.starts), np.array(batch.lengths), width)
 
-    @property
+    @cached_property
+    def _pads_simply(self) -> bool:
+        """Whether a single text needs only pads after it."""
+        return self.padding.side == "right" and not (self.fixed_batch or self.size.few_shapes)
+
+    @cached_property
+    def _pads(self) -> TokenIds:
+        return np.full(self.padding.length_of(0), self.padding.pad_id)
+
+    @cached_property
     def _mixes_lengths(self) -> bool:
         return self.padding.invariant or self.end_id is not None
 
@@ -124,19 +138,17 @@ class LengthBucketer:
             end, tokens = end + taken, tokens + taken * length
         yield slice(start, end)
 
-    def _matrix(self, token_ids: Sequence[TokenIds], width: int) -> TokenIds:
-        if len(token_ids) > 1 and set(map(len, token_ids)) == {width}:
-            return np.concatenate(token_ids).reshape(-1, width)
-        matrix = np.empty((len(token_ids), width), np.int64)
-        matrix.fill(self.padding.pad_id)  # `np.full` takes twice as long.
+    def _matrix(self, ids: TokenIds, starts: NDArray[np.int64], tokens: NDArray[np.integer], width: int) -> TokenIds:
+        places = np.arange(width)
+        filler: int | TokenIds = self.padding.pad_id
         if self.end_id is not None:
-            matrix[:, self.padding.shortest :] = self.end_id
-        if self.padding.side == "right":
-            for row, ids in enumerate(token_ids):
-                matrix[row, : len(ids)] = ids
+            filler = np.where(places < self.padding.shortest, filler, self.end_id)
+        if self.padding.side == "left":
+            starts, is_pad = starts + tokens - width, places < width - tokens[:, None]
         else:
-            for row, ids in enumerate(token_ids):
-                matrix[row, width - len(ids) :] = ids
+            is_pad = places >= tokens[:, None]
+        matrix = (ids if len(ids) else places).take(starts[:, None] + places, mode="clip")
+        np.copyto(matrix, filler, where=is_pad)
         return matrix
 
     def _call(self, network: Run, matrix: TokenIds) -> NDArray[np.float32]:

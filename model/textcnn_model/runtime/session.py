@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from ctypes.util import find_library
 from time import monotonic
 from typing import Any, get_args
@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from textcnn_model.bundle.config import Device
 from textcnn_model.errors import DeviceError, one_line
 from textcnn_model.runtime.buckets import MAX_TOKENS_IN_A_SMALL_CALL, Run
-from textcnn_model.runtime.huge_pages import in_huge_pages
 
 logger = logging.getLogger(__name__)
 
@@ -117,5 +116,4 @@ def _create(graph: bytes, provider: str | tuple[str, dict[str, str]]) -> onnxrun
     # A call is too short to share between threads; `Classifier` runs whole calls side by side instead.
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # It keeps a plan for every input shape that it has seen.
-    with in_huge_pages() if provider == CPU else nullcontext():
-        return onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
+    return onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from textcnn_model.runtime.tokenizer import TokenIds
+from textcnn_model.runtime.token_batch import TokenIds
 from textcnn_model.training.dataset import Lesson
 from textcnn_model.training.linear import fit_logistic
 

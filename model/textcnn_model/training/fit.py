@@ -10,7 +10,7 @@ from textcnn_model.architecture.padding import Padding
 from textcnn_model.architecture.stem import stem_of
 from textcnn_model.network.module import Conv, TextCNN
 from textcnn_model.runtime.buckets import LengthBucketer
-from textcnn_model.runtime.tokenizer import TokenIds
+from textcnn_model.runtime.token_batch import TokenBatch, TokenIds
 from textcnn_model.training.loss import Loss
 from textcnn_model.training.passes import pass_for
 from textcnn_model.training.schedule import Schedule
@@ -53,8 +53,8 @@ def fit(
     for step, unsorted in enumerate(schedule.batches(random)):
         # Noise changes the lengths, and texts of one length can share a call.
         by_length = sorted(zip(unsorted, token_ids_of(unsorted), strict=True), key=lambda pair: len(pair[1]))
-        batch, token_ids = [row for row, _ in by_length], [ids for _, ids in by_length]
-        lengths = bucketer.lengths(token_ids)
+        batch, token_ids = [row for row, _ in by_length], TokenBatch.of([ids for _, ids in by_length])
+        lengths = bucketer.lengths(np.array(token_ids.lengths))
         tokens, inverse = _noisy_batch(bucketer.pad(token_ids), schedule, random, table.device)
         vectors = table[tokens].requires_grad_()
         kept = _dropout_mask(vectors, schedule.embedding_dropout, random)

@@ -7,6 +7,7 @@ import msgspec
 
 from textcnn_model.architecture.layers import Architecture, kim_layers
 from textcnn_model.architecture.network_file import NetworkFile, TokenizerKind
+from textcnn_model.architecture.tables import Precision
 
 Variant = Literal["non-static", "static", "multichannel", "rand"]
 
@@ -32,6 +33,7 @@ class Recipe:
     target_accuracy: float | None = None  # On the texts that the model does not abstain on.
     epochs: int | None = None  # None suits the amount of data.
     seed: int = 0
+    precision: Precision = "int8"  # Only if it changes few answers.
 
     def architecture(self, embedding_dim: int, multi_label: bool, classes: int, mean_tokens: float) -> Architecture:
         if self.network:

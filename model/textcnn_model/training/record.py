@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from textcnn_model.bundle.config import CONFIDENCE_EDGES, LENGTH_EDGES, UNKNOWN_ID, Distribution, Histogram, TokenRates
 from textcnn_model.data.example import Example
 from textcnn_model.evaluation.outcomes import Outcomes
-from textcnn_model.runtime.tokenizer import TokenIds
+from textcnn_model.runtime.token_batch import TokenBatch
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
@@ -20,17 +20,17 @@ def fingerprint(examples: Sequence[Example]) -> str:
     return hashlib.sha256(msgspec.json.encode(rows)).hexdigest()
 
 
-def token_rates(token_ids: Sequence[TokenIds], truncated: Sequence[bool]) -> TokenRates:
-    tokens = np.concatenate(token_ids)
-    return TokenRates(float(np.sum(tokens == UNKNOWN_ID) / max(len(tokens), 1)), sum(truncated) / len(truncated))
+def token_rates(token_ids: TokenBatch, truncated: Sequence[bool]) -> TokenRates:
+    unknown = np.count_nonzero(token_ids.ids == UNKNOWN_ID)
+    return TokenRates(float(unknown / max(sum(token_ids.lengths), 1)), sum(truncated) / len(truncated))
 
 
-def distribution(outcomes: Outcomes, token_ids: Sequence[TokenIds]) -> Distribution:
+def distribution(outcomes: Outcomes, token_ids: TokenBatch) -> Distribution:
     predicted = Counter(label for answer in outcomes.answers for label in answer.labels)
     return Distribution(
         predicted_labels={label: predicted[label] for label in outcomes.config.labels},
         confidence=_histogram([answer.score for answer in outcomes.answers], CONFIDENCE_EDGES),
-        tokens=_histogram([len(ids) for ids in token_ids], LENGTH_EDGES),
+        tokens=_histogram(token_ids.lengths, LENGTH_EDGES),
     )
 
 

@@ -9,13 +9,13 @@ from textcnn_model.training.dataset import Dataset, Lesson
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.teacher.teacher import NoTeacherError, Teacher, choose_encoders
 from textcnn_model.training.trainer import Trained, Trainer
-from textcnn_model.training.validation import Run, Validation, validate
+from textcnn_model.training.validation import Run, validate
 from textcnn_model.training.vocabulary.build import Vocabulary
 
 
 class Runs(NamedTuple):
     final: Trained  # On every row.
-    validation: Validation
+    measured: list[Run]
     teacher: TeacherRecord | None = None
     why_no_teacher: str | None = None
 
@@ -26,26 +26,26 @@ def train_runs(
     """A teacher that was chosen automatically is kept only if it does no harm on the held-out rows."""
     folds = list(dict.fromkeys([*dataset.held_out, None]))  # None leaves no row out. With --dev it is measured too.
 
-    def train(lessons: list[Lesson], title: str) -> tuple[list[Trained], Runs]:
+    def train(lessons: list[Lesson], title: str) -> Runs:
         trained = trainer.train(lessons, f"{title} ({len(lessons)} runs)" if len(lessons) > 1 else title)
         measured = [Run(each.network, rows) for each, rows in zip(trained, dataset.held_out.values(), strict=False)]
-        return trained, Runs(trained[-1], validate(measured, dataset, trainer, recipe.balance_classes))
+        return Runs(trained[-1], measured)
+
+    def accuracy(runs: Runs) -> float | None:
+        outcomes = validate(runs.measured, dataset, trainer, recipe.balance_classes).outcomes
+        return float(outcomes.correct.mean()) if outcomes.examples else None
 
     lessons = [dataset.lesson(without_fold=fold) for fold in folds]
     try:
         encoders = choose_encoders(dataset, recipe, vocabulary, device)
     except NoTeacherError as reason:
-        return train(lessons, "Training")[1]._replace(why_no_teacher=str(reason))
-    students, plain = train(lessons, "Training without the teacher")
+        return train(lessons, "Training")._replace(why_no_teacher=str(reason))
+    plain = train(lessons, "Training without the teacher")
     teacher = Teacher(encoders, dataset, vocabulary, recipe.seed)
-    lessons = [teacher.lesson(fold, trainer.logits(students.pop(0).network, teacher.texts)) for fold in folds]
-    _, taught = train(lessons, "Training with the teacher")
-    before, after = _accuracy(plain), _accuracy(taught)
+    students = zip(folds, [*(run.network for run in plain.measured), plain.final.network], strict=False)
+    lessons = [teacher.lesson(fold, trainer.logits(student, teacher.texts)) for fold, student in students]
+    taught = train(lessons, "Training with the teacher")
+    before, after = accuracy(plain), accuracy(taught)
     if recipe.teacher == "auto" and before is not None and after is not None and after < before:
         return plain._replace(why_no_teacher=f"held-out accuracy was {after:.1%} with one, and {before:.1%} without")
     return taught._replace(teacher=TeacherRecord(teacher.encoders, len(dataset.unlabelled), teacher.made_up, before))
-
-
-def _accuracy(runs: Runs) -> float | None:
-    outcomes = runs.validation.outcomes
-    return float(outcomes.correct.mean()) if outcomes.examples else None

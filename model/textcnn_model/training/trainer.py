@@ -16,9 +16,10 @@ from tqdm import tqdm
 
 from textcnn_model.architecture.padding import padding_for_training
 from textcnn_model.bundle.config import TextRules
-from textcnn_model.network.module import TextCNN
+from textcnn_model.network.module import Network, TextCNN
 from textcnn_model.runtime.buckets import LengthBucketer
-from textcnn_model.runtime.tokenizer import TextTokenizer, TokenIds, compile_tokenizer
+from textcnn_model.runtime.token_batch import TokenIds
+from textcnn_model.runtime.tokenizer import TextTokenizer, compile_tokenizer
 from textcnn_model.training.bag import fit_bag
 from textcnn_model.training.dataset import Dataset, Lesson
 from textcnn_model.training.device import runs_that_fit
@@ -28,6 +29,7 @@ from textcnn_model.training.noise import Noise
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.schedule import Schedule, plan_schedule
 from textcnn_model.training.vocabulary.build import Vocabulary
+from textcnn_model.training.vocabulary.tokenizer import is_joinable
 
 logger = logging.getLogger(__name__)
 
@@ -42,14 +44,16 @@ class Trainer:
         self._vocabulary, self._recipe, self._device, self._classes = vocabulary, recipe, device, len(dataset.columns)
         tokenizer = compile_tokenizer(vocabulary.tokenizer_json)
         sample = [example.text for example in dataset.examples[:: len(dataset.examples) // 1000 + 1]]
-        mean_tokens = np.mean(
-            [len(ids) for ids in TextTokenizer(tokenizer, TextRules(recipe.max_tokens)).encode(sample)[0]]
-        )
+        mean_tokens = np.mean(TextTokenizer(tokenizer, TextRules(recipe.max_tokens)).encode(sample)[0].lengths)
         self.architecture = recipe.architecture(
             vocabulary.table.shape[1], dataset.multi_label, self._classes, float(mean_tokens)
         )
-        self.rules = TextRules(self.architecture.length or recipe.max_tokens, padding_for_training(self.architecture))
-        self.tokenizer = TextTokenizer(tokenizer, self.rules)
+        self.rules = TextRules(
+            self.architecture.length or recipe.max_tokens,
+            padding_for_training(self.architecture),
+            joinable=is_joinable(recipe.tokenizer),
+        )
+        self.tokenizer, self.bucketer = TextTokenizer(tokenizer, self.rules), LengthBucketer(self.rules.padding)
         # Single characters are for codes and sequences, where a typo makes another code.
         self._noise = Noise(dataset.examples, vocabulary.tokens) if recipe.tokenizer != "char" else None
 
@@ -118,5 +122,5 @@ class Trainer:
             network.bag.weight.detach().copy_(table)
             network.output.bias.detach().add_(bias)
 
-    def logits(self, network: TextCNN, texts: Sequence[str]) -> Tensor:
-        return torch.from_numpy(LengthBucketer(self.rules.padding).run(network.logits, self.tokenizer.encode(texts)[0]))
+    def logits(self, network: Network, texts: Sequence[str]) -> Tensor:
+        return torch.from_numpy(self.bucketer.run(network.logits, self.tokenizer.encode(texts)[0]))

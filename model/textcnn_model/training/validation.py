@@ -6,10 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from textcnn_model.architecture.tables import Sums
 from textcnn_model.bundle.config import Config
 from textcnn_model.data.example import Example
 from textcnn_model.evaluation.outcomes import Answer, Outcomes, answers_in
-from textcnn_model.network.module import TextCNN
+from textcnn_model.network.lookup import with_byte_lookups
+from textcnn_model.network.module import Network, TextCNN
 from textcnn_model.results import Output
 from textcnn_model.runtime.buckets import texts_per_block
 from textcnn_model.training.calibration import Calibration, calibrate, label_thresholds
@@ -29,8 +31,12 @@ class Validation(NamedTuple):
     outcomes: Outcomes  # Of every held-out row, once it is calibrated.
 
 
-def validate(runs: Sequence[Run], dataset: Dataset, trainer: Trainer, balance_classes: bool) -> Validation:
-    logits, targets = _sample(runs, dataset, trainer)
+def validate(
+    runs: Sequence[Run], dataset: Dataset, trainer: Trainer, balance_classes: bool, sums: Sums | None = None
+) -> Validation:
+    """With `sums`, each network is measured with int8 tables, as it would be served."""
+    served = [(with_byte_lookups(network, sums) if sums else network, held_out) for network, held_out in runs]
+    logits, targets = _sample(served, dataset, trainer)
     shares = torch.from_numpy(dataset.shares(dataset.examples))
     calibration = calibrate(logits, targets, shares, dataset.multi_label)
     if balance_classes:  # By Bayes' rule, this makes every class equally likely beforehand.
@@ -44,14 +50,16 @@ def validate(runs: Sequence[Run], dataset: Dataset, trainer: Trainer, balance_cl
         text_rules=trainer.rules,
         architecture=trainer.architecture,
     )
-    answers = [answer for run in runs for answer in _answers(run, config, calibration, trainer)]
+    answers = [answer for run in served for answer in _answers(*run, config, calibration, trainer)]
     return Validation(calibration, Outcomes(config, [example for run in runs for example in run.held_out], answers))
 
 
-def _sample(runs: Sequence[Run], dataset: Dataset, trainer: Trainer) -> tuple[Tensor, Tensor]:
+def _sample(
+    runs: Sequence[tuple[Network, Sequence[Example]]], dataset: Dataset, trainer: Trainer
+) -> tuple[Tensor, Tensor]:
     """The logits and targets of as many held-out rows as fit."""
     classes = len(dataset.columns)
-    step = sum(len(run.held_out) for run in runs) * classes // _MAX_LOGITS_TO_FIT + 1
+    step = sum(len(held_out) for _, held_out in runs) * classes // _MAX_LOGITS_TO_FIT + 1
     logits, examples = [torch.empty(0, classes)], []
     for network, held_out in runs:
         # A row whose label training never saw says nothing about confidence.
@@ -61,9 +69,11 @@ def _sample(runs: Sequence[Run], dataset: Dataset, trainer: Trainer) -> tuple[Te
     return torch.cat(logits), torch.from_numpy(dataset.targets(examples))
 
 
-def _answers(run: Run, config: Config, calibration: Calibration, trainer: Trainer) -> Iterator[Answer]:
+def _answers(
+    network: Network, held_out: Sequence[Example], config: Config, calibration: Calibration, trainer: Trainer
+) -> Iterator[Answer]:
     size = texts_per_block(len(config.labels))
-    for start in range(0, len(run.held_out), size):
-        texts = [example.text for example in run.held_out[start : start + size]]
-        probabilities = run.network.output_activation(calibration(trainer.logits(run.network, texts)))
-        yield from answers_in(Output(config, trainer.tokenizer.read(texts), probabilities.numpy()))
+    for start in range(0, len(held_out), size):
+        encoded = trainer.tokenizer.read([example.text for example in held_out[start : start + size]])
+        logits = torch.from_numpy(trainer.bucketer.run(network.logits, encoded.token_ids))
+        yield from answers_in(Output(config, encoded, network.output_activation(calibration(logits)).numpy()))

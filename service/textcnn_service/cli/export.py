@@ -2,15 +2,18 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import click
+import msgspec
 
+from textcnn_model.architecture.tables import Precision
 from textcnn_model.bundle.config import Graph
 from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_model.data.labelled import read_texts
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import quantization
+from textcnn_service.cli.summaries import exported
 
 
 @click.command()
@@ -23,11 +26,11 @@ from textcnn_service.cli.summaries import quantization
 )
 @click.option(
     "--precision",
-    type=click.Choice(["float32", "int8"]),
-    default="float32",
-    help="int8 is faster and takes less memory, but its file is larger and a few labels change.",
+    type=click.Choice(get_args(Precision)),
+    show_default="as it is",
+    help="int8 is faster and needs less memory, but a few answers change.",
 )
-@click.option("--data", type=options.PATH, help="For int8: a file of texts, on which 99% of labels must not change.")
+@click.option("--data", type=options.PATH, help="For int8: a file of texts, on which 99% of answers must not change.")
 @options.unlabelled_read_options
 def export(
     model: Path,
@@ -35,24 +38,27 @@ def export(
     overwrite: bool,
     graph: Graph,
     weights: bool,
-    precision: str,
+    precision: Precision | None,
     data: Path | None,
     read_options: ReadOptions,
 ) -> None:
-    """Export a trained model again: in int8, with another graph, or without its PyTorch weights."""
+    """Export a trained model again: in another precision, with another graph, or without its PyTorch weights."""
     if (precision == "int8") != (data is not None):
         raise click.UsageError("--precision int8 and --data go together: it is checked on those texts")
     if data is None and read_options != ReadOptions():
         raise click.UsageError("options such as --text-column and --encoding describe --data, which is for int8")
-    if precision == "int8" and graph == "conv":
-        raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
+    keeps_int8 = options.precision_for(graph, precision or "int8") == "int8"
     options.require_train_extra()
     bundle = Bundle.open(model)
     destination = Destination(out, overwrite=overwrite)
     texts = read_texts(data, replace(read_options, model_fields=bundle.config.text_fields)) if data else []
 
     from textcnn_export.bundling import read_model, write_bundle
+    from textcnn_model.training.quantizing import quantize
 
-    result = write_bundle(read_model(bundle), destination, graph, weights, texts)
-    exactness = f"{result.graph} graph in float32, within {result.largest_difference:.0e} of PyTorch"
-    click.echo(f"Wrote {out}: {quantization(result.quantization) if result.quantization else exactness}")
+    saved = result = read_model(bundle)
+    if data:
+        result = quantize(saved.network, texts, lambda _: saved)
+    elif not keeps_int8:
+        result = saved._replace(config=msgspec.structs.replace(saved.config, quantization=None))
+    click.echo(f"Wrote {out}: {exported(result.config, *write_bundle(result, destination, graph, weights))}")

@@ -10,7 +10,7 @@ from textcnn_model.architecture.layers import Architecture, Flatten
 from textcnn_model.architecture.network_file import read_network_file
 from textcnn_model.architecture.padding import Padding, padding_for_training
 from textcnn_model.architecture.shapes import Shape, shortest_input, trace
-from textcnn_model.architecture.tables import fits, plan_tables, record_of
+from textcnn_model.architecture.tables import plan_tables, record_of, table_bytes, why_no_bytes
 from textcnn_model.bundle.config import Config
 from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import listing
@@ -42,9 +42,11 @@ def inspect(model: Path, tokens: int | None, classes: int, vocabulary_size: int)
 def _of_network(architecture: Architecture, tokens: int | None, vocabulary_size: int, classes: int) -> Iterator[str]:
     if architecture.one_hot:
         vocabulary_size = architecture.embedding_dim + 2
-    plan = plan_tables(architecture)
-    tables = record_of(architecture, plan) if fits(plan, vocabulary_size) else None
-    graph_bytes = 4 * sum(count_parameters(architecture, vocabulary_size, classes))
+    plan, parameters = plan_tables(architecture, "int8"), count_parameters(architecture, vocabulary_size, classes)
+    tables, graph_bytes = None, 4 * sum(parameters)
+    if not why_no_bytes(architecture, vocabulary_size):  # As `train` writes it, if int8 changes few answers.
+        tables = record_of(architecture, plan, "int8")
+        graph_bytes += table_bytes(plan, vocabulary_size, "int8") - 4 * parameters.embedding
     yield from _layers(architecture, tokens, vocabulary_size, classes)
     yield _padding(padding_for_training(architecture))
     memory = memory_for(graph_bytes, vocabulary_size, architecture.embedding_dim, tables)

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import click
 
+from textcnn_model.architecture.tables import Precision
 from textcnn_model.bundle.config import Device, Graph
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import InvalidInputError
@@ -123,3 +124,9 @@ def require_extra(extra: str, needed_by: str, *packages: str) -> None:
 
 def require_train_extra() -> None:
     require_extra("train", "this command", "torch", "onnx", "onnxscript")
+
+
+def precision_for(graph: Graph, wanted: Precision) -> Precision:
+    if graph == "conv" and wanted == "int8" and was_given("precision"):
+        raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
+    return "float32" if graph == "conv" else wanted

@@ -2,7 +2,7 @@
 
 import re
 
-from textcnn_model.bundle.config import ImportRecord, QuantizationRecord, Scores
+from textcnn_model.bundle.config import Config, Graph, ImportRecord, QuantizationRecord, Scores
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -43,9 +43,15 @@ def one_cell(label: str) -> str:
 
 def quantization(record: QuantizationRecord) -> str:
     return (
-        f"int8 tables, summed in {record.sums}; on {record.texts:,} texts, {record.agreement:.2%} of labels agree with "
-        f"float32, and a probability changes by at most {record.largest_change:.3f}"
+        f"int8 tables, summed in {record.sums}; on {record.texts:,} texts, {record.agreement:.2%} of answers agree "
+        f"with float32, and a probability changes by at most {record.largest_change:.3f}"
     )
+
+
+def exported(config: Config, graph: Graph, largest_difference: float) -> str:
+    if config.quantization:
+        return quantization(config.quantization)
+    return f"{graph} graph in float32, within {largest_difference:.0e} of PyTorch"
 
 
 def verification(record: ImportRecord) -> str:

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import click
 
 from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM, TokenizerKind, read_network_file
+from textcnn_model.architecture.tables import Precision
 from textcnn_model.bundle.config import Config, Device, Graph, TrainingRecord
 from textcnn_model.bundle.files import Destination
 from textcnn_model.data.example import Example, is_multi_label
@@ -18,7 +19,7 @@ from textcnn_model.data.labelled import read_labelled, read_texts
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.training.recipe import Recipe, Variant
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import score_lines
+from textcnn_service.cli.summaries import exported, score_lines
 
 
 def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[int, ...]:
@@ -83,6 +84,12 @@ def _kernels(ctx: click.Context, param: click.Parameter, value: str) -> tuple[in
 )
 @click.option("--epochs", type=options.POSITIVE, show_default="suits the data", help="Passes over the data.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=Recipe.seed, help="The same seed repeats a run.")
+@click.option(
+    "--precision",
+    type=click.Choice(get_args(Precision)),
+    default=Recipe.precision,
+    help="int8 is faster and needs less memory. It is used only if 99% of answers stay the same.",
+)
 @options.graph
 @options.device
 def train(
@@ -100,6 +107,7 @@ def train(
     """Train on a labelled FILE, and write a model that is ready to serve."""
     started = perf_counter()
     options.require_train_extra()
+    choices["precision"] = options.precision_for(graph, choices["precision"])
     recipe = Recipe(**choices) if config is None else _recipe_with(config, choices)
     destination = Destination(out, overwrite=overwrite)
     data = read_labelled(file, read_options)
@@ -116,10 +124,7 @@ def train(
     with checkpoint(model, destination):
         export = write_bundle(model, destination, graph)
     _account(model.config, data.examples)
-    click.echo(
-        f"\nWrote {out} in {perf_counter() - started:.0f} s: "
-        f"{export.graph} graph, within {export.largest_difference:.0e} of PyTorch"
-    )
+    click.echo(f"\nWrote {out} in {perf_counter() - started:.0f} s: {exported(model.config, *export)}")
     click.echo(f"Next: textcnn serve {shlex.quote(str(out))}")
 
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from textcnn_model.data.example import Example
 
 # Python and the tokenizer both read these. Each stops at a bracket or a space, so neither can take quadratic time.
+# Neither crosses the NUL that stands between the texts of a batch.
 _PATTERNS = (
-    r"</?[A-Za-z][A-Za-z0-9]*(?:\s[^<>]*=[^<>]*)?\s*/?>|<![Dd][^<>]*>|&(?:nbsp|amp|quot|lt|gt|#[0-9]+);",
+    r"</?[A-Za-z][A-Za-z0-9]*(?:\s[^<>\x00]*=[^<>\x00]*)?\s*/?>|<![Dd][^<>\x00]*>|&(?:nbsp|amp|quot|lt|gt|#[0-9]+);",
     r"(?:[Hh][Tt][Tt][Pp][Ss]?://|[Ww][Ww][Ww]\.)[!#-;=?-~]+",
 )
 _MIN_TEXTS = 3

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
-from textcnn_model.training.vocabulary.tokenizer import CONTINUES, UNKNOWN, Scheme, WordCounts
+from textcnn_model.training.vocabulary.tokenizer import CONTINUES, PAD, UNKNOWN, Scheme, WordCounts
 
 _ALWAYS = string.ascii_lowercase + string.digits + string.punctuation
 _MAX_AFFIX_LENGTH = 5
@@ -37,7 +37,7 @@ def select_tokens(scheme: Scheme, texts: Sequence[str], counts: WordCounts, pret
     spare = [token for each in offered for token in (scheme.letters(each) if len(each) == 1 else [each])]
     tokenizer = scheme.tokenizer([*letters, *spare]).compile()
     used = Counter(token for text in texts for token in tokenizer.tokenize(text))
-    del used[UNKNOWN]
+    del used[UNKNOWN], used[PAD]
     has_pieces = scheme.unspaced or any(token.startswith(CONTINUES) for token in offered)
     # Two pretrained pieces describe a word better than a new token would. A word of three or more gets its own.
     gaps = [word for word in recurring if len(tokenizer.tokenize(word)) > (2 if has_pieces else 1)]

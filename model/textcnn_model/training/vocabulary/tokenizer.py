@@ -11,15 +11,17 @@ from typing import NamedTuple
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from textcnn_model.architecture.network_file import TokenizerKind
+from textcnn_model.bundle.config import SEPARATOR
 
-PAD, UNKNOWN = "[PAD]", "[UNK]"  # Plain entries, not special tokens: typed in a text, they are just text.
+PAD, UNKNOWN = SEPARATOR, "[UNK]"  # Plain entries, not special tokens: "[UNK]" typed in a text is just text.
 PAD_ID = 0
 CONTINUES = "##"
 
 # Thai and Lao, Myanmar, Khmer, kana, and Chinese: scripts written without spaces.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
-_SYMBOLS = r"\p{S}\x{FE0F}"  # Emoji among them.
-_CONTROL_SPACES = r"[\x0b\x0c\x1c-\x1f\x85]"  # BERT's clean-up would delete these, and so join two words.
+_SYMBOLS = r"\p{S}\x{FE0F}\x00"  # Emoji and the pad among them.
+_OTHER_SPACES = r"[\t-\r\x1c-\x1f\x85\x{1680}\x{2028}\x{2029}]"  # NFKC has made the rest plain already.
+_INVISIBLE = r"\x01-\x1f\x7f-\x9f\p{Cf}\p{Co}\x{FFFD}"
 # Applied after lower-casing. A text and its capitals must come out alike, and Greek capitals have no accents.
 _FOLDS = {
     **{"[‘’]": "'", "[“”]": '"'},
@@ -58,12 +60,15 @@ class Scheme:
 
     def tokenizer(self, tokens: Iterable[str]) -> Tokenizer:
         vocabulary = {token: index for index, token in enumerate(dict.fromkeys([PAD, UNKNOWN, *tokens]))}
+        letters = set("".join(vocabulary))
         # Other accents stay: stripping them would also strip the vowels from Hindi and Thai.
+        # Each step is a pass over the text, so a fold is left out if the letters that it gives are unknown anyway.
         tidying = [
             normalizers.NFKC(),
-            *(normalizers.Replace(Regex(pattern), " ") for pattern in (_CONTROL_SPACES, *self.ignored)),
-            normalizers.BertNormalizer(handle_chinese_chars=False, strip_accents=False),
-            *(normalizers.Replace(Regex(pattern), plain) for pattern, plain in _FOLDS.items()),
+            normalizers.Replace(Regex("|".join([*self.ignored, _OTHER_SPACES])), " "),
+            normalizers.Replace(Regex(f"[{_INVISIBLE}]" if is_joinable(self.kind) else rf"[\x00{_INVISIBLE}]"), ""),
+            normalizers.Lowercase(),
+            *(normalizers.Replace(Regex(each), plain) for each, plain in _FOLDS.items() if plain[0] in letters),
         ]
         alone = _SYMBOLS if self.unspaced else _SYMBOLS + _UNSPACED
         if self.kind == "subword":
@@ -84,6 +89,11 @@ class Scheme:
         return tokenizer
 
 
+def is_joinable(kind: TokenizerKind) -> bool:
+    """Single characters are not, as the spaces at each text's ends must be stripped."""
+    return kind != "char"
+
+
 class WordCounts(NamedTuple):
     occurrences: Counter[str]
     texts: Counter[str]  # How many different texts have each word.
@@ -96,10 +106,8 @@ def count_words(texts: Sequence[str]) -> WordCounts:
     alphabet = sorted({"'", '"'}.union(*map(fold, chunks)) - {" "})
     scheme = Scheme()
     speller = scheme.tokenizer(scheme.letters(alphabet)).compile()
-    words_in = {
-        chunk: " ".join(speller.tokenize(chunk)).replace(f" {CONTINUES}", "").replace(UNKNOWN, "").split()
-        for chunk in chunks
-    }
+    spelled = {chunk: " ".join(speller.tokenize(chunk.replace(PAD, ""))) for chunk in chunks}
+    words_in = {key: each.replace(f" {CONTINUES}", "").replace(UNKNOWN, "").split() for key, each in spelled.items()}
     counts, seen = WordCounts(Counter(), Counter(), {}), set()
     for chunk, count in chunks.items():
         for word in words_in[chunk]:

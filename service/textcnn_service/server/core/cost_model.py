@@ -12,7 +12,7 @@ _SECONDS_PER_BATCH = 0.03  # A batch blocks the event loop. At half this, bulk t
 _TRIAL = ["a short text, of about the length that most of them have, to time the model on"] * 8
 _MAX_COST_PER_BATCH = 128_000
 _HIDDEN_PROBABILITIES_PER_COST = 8  # Probabilities that `top_k` leaves out still take memory.
-_EXPLAIN_FACTOR = 50
+_EXPLAIN_FACTOR = 20  # An int8 model takes about 6 times as long to explain, and a float32 one up to 30.
 _DECAY = 0.9
 
 

@@ -5,16 +5,11 @@ import gc
 import platform
 
 
-def collect_rarely() -> None:
-    """The server makes few reference cycles, and frequent collections would slow start-up by a sixth."""
-    gc.set_threshold(20_000)
-
-
 def freeze() -> None:
     """Call once everything is loaded. Full collections over those objects would triple the 99th percentile."""
     gc.collect()
     gc.freeze()
-    collect_rarely()
+    gc.set_threshold(20_000)  # The server makes few reference cycles.
     return_free_memory()
 
 

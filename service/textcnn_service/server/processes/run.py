@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import uvloop
 
-from textcnn_service.server.core.heap import collect_rarely
 from textcnn_service.server.core.reloading import ModelFolder, keep_current, open_all
 from textcnn_service.server.errors import StartError
 from textcnn_service.server.processes.listener import Listener
@@ -31,7 +30,6 @@ _GRACE_SECONDS_AFTER_CTRL_C = 1
 
 
 def run(settings: ServerSettings) -> None:
-    collect_rarely()
     configure_logs(settings.log_format)
     drop_missing_propagators()
     _allow_many_connections()

@@ -14,7 +14,7 @@ from textcnn_service.server.core.memory_limiter import CAPACITY_BYTES
 
 logger = logging.getLogger(__name__)
 
-_MAX_WORKERS = 4
+_MAX_WORKERS = 8
 _SUPERVISOR_BYTES = 60 * 10**6
 
 

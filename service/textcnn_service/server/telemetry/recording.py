@@ -10,7 +10,6 @@ from itertools import chain
 from typing import cast
 
 import msgspec
-import numpy as np
 
 from textcnn_model.bundle.config import CONFIDENCE_EDGES, LENGTH_EDGES
 from textcnn_model.classifier import Classifier
@@ -102,12 +101,11 @@ class ModelMetrics:
             labels[columns[label]] += 1
         for score in output.score:
             confidence[bisect_right(CONFIDENCE_EDGES, score)] += 1
-        for ids in output.token_ids:
-            tokens[bisect_right(LENGTH_EDGES, len(ids))] += 1
-        every_id = output.token_ids[0] if len(output.texts) == 1 else np.concatenate(output.token_ids)
+        for length in output.token_ids.lengths:
+            tokens[bisect_right(LENGTH_EDGES, length)] += 1
         confidence[-1] += sum(output.score)
-        tokens[-1] += len(every_id)
-        self._unknown[0] += (every_id == output.config.text_rules.unknown_id).tobytes().count(1)
+        tokens[-1] += sum(output.token_ids.lengths)
+        self._unknown[0] += (output.token_ids.ids == output.config.text_rules.unknown_id).tobytes().count(1)
         self._truncated[0] += sum(output.truncated)
 
 
