@@ -36,10 +36,8 @@ lint: .venv/installed
 # DATA is a folder of data sets, laid out as docs/benchmarks.md describes.
 benchmark: .venv/installed $(PEERS)
 	.venv/bin/python $(INSTALL) --editable '.[benchmark]'
-	.venv/bin/python -m benchmarks.speed $(DATA)
-	.venv/bin/python -m benchmarks.servers $(DATA) --chart docs/speed.svg
-	.venv/bin/python -m benchmarks.interfaces $(DATA)
-	.venv/bin/python -m benchmarks.scoring $(DATA)
+	models=$$(mktemp -d) && for each in speed servers interfaces scoring; do \
+		.venv/bin/python -m benchmarks.$$each $(DATA) --models $$models || exit; done && rm -r $$models
 	.venv/bin/python -m benchmarks.training $(DATA)
 
 gpu: .venv-gpu/installed
@@ -80,7 +78,7 @@ demo: .venv/installed
 BASELINE = $(shell grep -E '^(onnxruntime|tokenizers)==' constraints.txt)
 .venv-fastapi/installed: PACKAGES = $(BASELINE) --constraint constraints.txt fastapi httptools uvicorn uvloop
 .venv-kserve/installed: PACKAGES = $(BASELINE) kserve==0.21.0
-.venv-mosec/installed: PACKAGES = $(BASELINE) mosec==0.9.8 msgspec
+.venv-mosec/installed: PACKAGES = $(BASELINE) fasttext mosec==0.9.8 msgspec
 .venv-pytriton/installed: PACKAGES = $(BASELINE) nvidia-pytriton==0.7.0
 .venv-tritonclient/installed: PACKAGES = 'tritonclient[http,grpc]==2.76.0'
 # Only to check the teacher's vectors. It needs an older tokenizers than ours.

@@ -1,12 +1,10 @@
 """Models and texts of every kind. One epoch from random embeddings is enough, as weights do not change speed."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.workload import Workload, build_workload, read_texts
+from benchmarks.workload import Workload, read_texts
 
 _STACK = """
 embedding_dim = 128
@@ -28,37 +26,29 @@ class Case(NamedTuple):
     explain: bool = False
 
 
-def build_cases(data: Path, folder: Path) -> list[Case]:
-    def made(name: str, *arguments: object) -> Path:
-        if not (model := folder / name / "model").exists():
-            command = [sys.executable, "-m", "textcnn_service", *map(str, arguments), f"--out={model}"]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return model
-
+def build_cases(workload: Workload) -> list[Case]:
     def trained(name: str, file: str, *options: object) -> Case:
-        source = data / f"{file}.jsonl.gz"
-        model = made(name, "train", source, "--epochs=1", "--embeddings=random", *options)
+        source = workload.data / f"{file}.jsonl.gz"
+        model = workload.made(name, "train", source, "--epochs=1", "--teacher=none", *options)
         return Case(name, model, read_texts(source) * 2)
 
-    workload = build_workload(data / "mr" / "all.jsonl.gz", folder)
-    (folder / "stack.toml").write_text(_STACK)
-    documents = read_texts(data / "movie_reviews_long" / "all.jsonl.gz")[:_LONG_DOCUMENTS]
+    (workload.folder / "stack.toml").write_text(_STACK)
+    documents = trained("Long documents", "movie_reviews_long/all")
     return [
-        Case("Short texts", workload.lookup, workload.texts),
+        Case("Short texts", workload.default, workload.texts),
         trained("77 classes", "banking77/train"),
-        Case("Short texts, int8", workload.int8, workload.texts),
-        Case("Long documents", workload.lookup, documents),
+        documents._replace(texts=documents.texts[:_LONG_DOCUMENTS]),
         trained("Chinese", "thucnews/dev"),
         trained("Multi-label", "goemotions/dev"),
-        trained("Stacked", "mr/all", "--config", folder / "stack.toml"),
-        Case("Imported ONNX", made("imported", "import", *_conv_graph_to_import(workload, folder)), workload.texts),
-        Case("Explanations", workload.lookup, workload.texts[:_EXPLAINED], explain=True),
+        trained("Stacked", "mr/all", "--config", workload.folder / "stack.toml"),
+        Case("Imported ONNX", workload.made("imported", "import", *_conv_graph_to_import(workload)), workload.texts),
+        Case("Explanations", workload.default, workload.texts[:_EXPLAINED], explain=True),
     ]
 
 
-def _conv_graph_to_import(workload: Workload, folder: Path) -> list[object]:
-    (folder / "labels.txt").write_text("negative\npositive\n")
-    vocabulary = json.loads((workload.conv / "tokenizer.json").read_text())["model"]["vocab"]
-    (folder / "vocab.json").write_text(json.dumps(vocabulary))
-    files = ["--vocab", folder / "vocab.json", "--labels", folder / "labels.txt"]
-    return [workload.conv / "model.onnx", *files, "--tokenizer=whitespace", "--outputs=probabilities"]
+def _conv_graph_to_import(workload: Workload) -> list[object]:
+    labels, vocabulary, source = workload.folder / "labels.txt", workload.folder / "vocab.json", workload.kim_conv
+    labels.write_text("negative\npositive\n")
+    vocabulary.write_text(json.dumps(json.loads((source / "tokenizer.json").read_text())["model"]["vocab"]))
+    files = ["--vocab", vocabulary, "--labels", labels]
+    return [source / "model.onnx", *files, "--tokenizer=whitespace", "--outputs=probabilities"]

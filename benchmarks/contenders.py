@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -14,6 +15,7 @@ import torch
 from benchmarks.datasets import Task
 from textcnn_export.bundling import write_bundle
 from textcnn_model.bundle.files import Bundle, Destination
+from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import Labelled
 from textcnn_model.runtime.cgroup_limits import cpu_limit
 from textcnn_model.training.device import torch_device
@@ -42,17 +44,17 @@ def trained(task: Task, recipe: Recipe) -> Bundle:
 
 
 def fasttext(task: Task) -> list[str]:
-    labels, _ = trained_fasttext(task).predict([_spaced(example.text) for example in task.test])
+    labels, _ = trained_fasttext(task.train).predict([_spaced(example.text) for example in task.test])
     return [best.removeprefix("__label__") for [best] in labels]
 
 
-def trained_fasttext(task: Task) -> Any:
+def trained_fasttext(examples: Sequence[Example]) -> Any:
     from fasttext import train_supervised
 
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "train.txt")
-        file.write_text("".join(f"__label__{each.labels[0]} {_spaced(each.text)}\n" for each in task.train), "utf-8")
-        epochs = max(25, _FASTTEXT_LEAST_UPDATES // len(task.train))
+        file.write_text("".join(f"__label__{each.labels[0]} {_spaced(each.text)}\n" for each in examples), "utf-8")
+        epochs = max(25, _FASTTEXT_LEAST_UPDATES // len(examples))
         return train_supervised(str(file), epoch=epochs, lr=0.5, wordNgrams=2, dim=50, thread=1, verbose=0)
 
 

@@ -5,7 +5,6 @@ import http.client
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -23,6 +22,7 @@ from benchmarks import posts
 from benchmarks.cases import Case, build_cases
 from benchmarks.load import CORES, Server, free_port, send, serve
 from benchmarks.speed import ROUNDS
+from benchmarks.workload import Workload, with_workload
 from textcnn_model import Classifier
 from textcnn_service import AsyncClient, Client
 from textcnn_service.server.routes import GRPC
@@ -140,21 +140,18 @@ def adapters_in_bulk(case: Case, folder: Path, seconds: int = 1) -> str:
     return f"| {case.name} | {' | '.join(f'{median(each):.2f}x' for each in zip(*rounds, strict=True))} |"
 
 
-@click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@with_workload
 @click.argument("only", nargs=-1)
-@click.option("--models", type=click.Path(path_type=Path), help="Keep the models here, to use them again.")
-def main(data: Path, only: tuple[str, ...], models: Path | None) -> None:
-    """DATA holds the sets that cases.py names. ONLY picks cases by name. Run nothing else meanwhile."""
-    with tempfile.TemporaryDirectory() as scratch:
-        cases = build_cases(data, models or Path(scratch))
-        os.sched_setaffinity(0, CORES[1:2])
-        click.echo(f"| | {' | '.join([*_PROTOCOLS][1:])} | gRPC |")
-        for case in cases[:2]:
-            click.echo(adapters_in_bulk(case, Path(scratch)))
-        for case in (each for each in cases if each.name in only or not only):
-            for line in each_interface(case, Path(scratch)):
-                click.echo(line)
+def main(workload: Workload, only: tuple[str, ...]) -> None:
+    """ONLY picks cases by name."""
+    cases = build_cases(workload)
+    os.sched_setaffinity(0, CORES[1:2])
+    for case in (each for each in cases if each.name in only or not only):
+        for line in each_interface(case, workload.folder):
+            click.echo(line)
+    click.echo(f"\n| | {' | '.join([*_PROTOCOLS][1:])} | gRPC |")
+    for case in () if only else cases[:2]:
+        click.echo(adapters_in_bulk(case, workload.folder))
 
 
 if __name__ == "__main__":

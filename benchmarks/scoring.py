@@ -1,13 +1,13 @@
 """Time the whole `textcnn score` command: `python -m benchmarks.scoring DATA`."""
 
-import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from time import perf_counter, sleep
+from statistics import median
+from time import sleep
 
 import click
 import msgspec
@@ -16,15 +16,13 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from benchmarks.baseline import pandas_script
-from benchmarks.load import CORES, Server, serve
+from benchmarks.load import CORES, serve
 from benchmarks.posts import write_posts
-from benchmarks.speed import texts_per_second
-from benchmarks.workload import Workload, build_workload
-from textcnn_model import Classifier
+from benchmarks.speed import row, seconds_for
+from benchmarks.workload import Workload, with_workload
 
 _ROWS_PER_WRITE = 100_000
-_PANDAS_ROWS = 50_000
+_RUNS = 3
 
 
 def write_rows(file: Path, texts: list[str], rows: int) -> Path:
@@ -51,93 +49,64 @@ def command_for(file: Path, cores: Sequence[int], options: Sequence[str]) -> lis
 
 def score(file: Path, rows: int, cores: Sequence[int], *options: str) -> float:
     """Rows a second."""
-    started = perf_counter()
-    subprocess.run(command_for(file, cores, options), stdout=subprocess.DEVNULL, check=True)
-    seconds = perf_counter() - started
+    seconds = seconds_for(*command_for(file, cores, options))
     file.with_stem("out").unlink()
     return rows / seconds
 
 
-def megabytes(file: Path, *options: str) -> tuple[float, float]:
-    """The peak, and the most while rows are being scored: over all its processes, with shared pages counted once."""
-    peak = scoring = 0.0
+def megabytes(file: Path, *options: str) -> float:
+    """The peak over all its processes, with shared pages counted once."""
+    peak = 0.0
     with subprocess.Popen(command_for(file, CORES[:2], options), stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            with suppress(psutil.Error, OSError, KeyError):
-                peak = max(peak, Server(process.pid, port=0).megabytes("VmHWM"))
-                if forks := psutil.Process(process.pid).children():
-                    family = [psutil.Process(process.pid), *forks]
-                    scoring = max(scoring, sum(each.memory_full_info().pss for each in family) / 1e6)
-            sleep(0.5)
+            with suppress(psutil.Error):
+                family = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
+                peak = max(peak, sum(each.memory_full_info().pss for each in family) / 1e6)
+            sleep(0.2)
     file.with_stem("out").unlink()
-    return max(peak, scoring), scoring
+    return peak
 
 
-def memory(workload: Workload, folder: Path, rows: int, long_rows: int) -> Iterator[str]:
-    model = ("--model", str(workload.lookup), "--device", "cpu")
-    short, long = (megabytes(write_rows(folder / "in.csv", workload.texts, each), *model) for each in (rows, long_rows))
-    yield row(f"Peak at {long_rows:,} rows (MB)", long[0], short[0], f"{rows:,} rows", "at most 1.2x, 1 GB")
-    yield row("The same, once the model is loaded (MB)", long[1], short[1], f"{rows:,} rows")
+def memory(workload: Workload, rows: int, long_rows: int) -> Iterator[str]:
+    model, file = ("--model", str(workload.default), "--device", "cpu"), workload.folder / "in.csv"
+    short, long = (megabytes(write_rows(file, workload.texts, each), *model) for each in (rows, long_rows))
+    yield row(f"Peak MB at {long_rows:,} rows, against {rows:,}", long, short)
 
 
-def row(measure: str, ours: float, other: float, against: str, target: str = "") -> str:
-    return f"| {measure} | {ours:,.0f} | {other:,.0f} ({against}) | {ours / other:.2f}x | {target} |"
+def in_process(workload: Workload, rows: int) -> Iterator[str]:
+    model, folder = ("--model", str(workload.default), "--device", "cpu"), workload.folder
+    files = [write_rows(folder / f"in.{kind}", workload.texts, rows) for kind in ("csv", "jsonl", "parquet")]
+    script = [sys.executable, "-m", "benchmarks.peers.fasttext_model", workload.fasttext, files[0], folder / "ft.csv"]
+
+    def one_run() -> Iterator[float]:
+        yield rows / seconds_for("taskset", "-c", CORES[0], *script)
+        yield from (score(file, rows, CORES[:cores], *model) for file in files for cores in (1, 2))
+
+    pandas, *ours = map(median, zip(*(list(one_run()) for _ in range(_RUNS)), strict=True))
+    for file, one, two in zip(files, ours[::2], ours[1::2], strict=True):
+        yield row(f"{file.suffix} on one core, against pandas and fastText on .csv", one, pandas)
+        yield row(f"{file.suffix} on two cores, against one", two, one)
 
 
-def in_process(workload: Workload, folder: Path, rows: int) -> Iterator[str]:
-    classifier, model = Classifier.load(workload.lookup, "cpu"), ("--model", str(workload.lookup), "--device", "cpu")
-
-    def library_rate() -> float:
-        return texts_per_second(classifier.predict_proba, workload.texts * 8, 8 * len(workload.texts))
-
-    on_one_core = {}
-    for kind in ("csv", "jsonl", "parquet"):
-        file = write_rows(folder / f"in.{kind}", workload.texts, rows)
-        before, one, after = library_rate(), score(file, rows, CORES[:1], *model), library_rate()
-        two = score(file, rows, CORES[:2], *model)
-        yield row(f"{kind}, one core (rows/s)", one, (before + after) / 2, "`predict_proba`", "0.8x")
-        yield row(f"{kind}, two cores (rows/s)", two, one, "one core", "1.7x")
-        on_one_core[kind] = one
-
-    sample, started = write_rows(folder / "sample.csv", workload.texts, _PANDAS_ROWS), perf_counter()
-    pandas_script(workload.conv, sample, folder / "pandas.csv")
-    yield row(
-        "csv, one core (rows/s)",
-        on_one_core["csv"],
-        _PANDAS_ROWS / (perf_counter() - started),
-        "pandas",
-        "8x",
-    )
-
-
-def over_http(workload: Workload, folder: Path, rows: int) -> Iterator[str]:
-    with serve(workload.lookup) as server:
+def over_http(workload: Workload, rows: int) -> Iterator[str]:
+    with serve(workload.default) as server:
 
         def wrk_rate(size: int) -> float:
-            return size * server.load(write_posts(folder / "bulk", workload.texts, size), 8, 4).requests_per_second
+            posts = write_posts(workload.folder / "bulk", workload.texts, size)
+            return size * server.load(posts, 8, 2).requests_per_second
 
-        before = max(wrk_rate(64), wrk_rate(256))
-        remote = score(folder / "in.csv", rows, CORES[1:2], "--url", f"http://127.0.0.1:{server.port}")
-        after = max(wrk_rate(64), wrk_rate(256))
-    yield row("csv, `--url` (rows/s)", remote, (before + after) / 2, "wrk", "0.8x")
+        remote = score(workload.folder / "in.csv", rows, CORES[1:2], "--url", f"http://127.0.0.1:{server.port}")
+        yield row(".csv with `--url`, against wrk", remote, max(wrk_rate(64), wrk_rate(256)))
 
 
-@click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@with_workload
 @click.option("--rows", default=10**6, show_default=True)
-@click.option("--long-rows", default=10**7, show_default=True, help="For the run that checks memory. 0 skips it.")
-def main(data: Path, rows: int, long_rows: int) -> None:
-    """DATA holds mr/all.jsonl.gz. Run nothing else meanwhile."""
-    with tempfile.TemporaryDirectory() as scratch:
-        workload = build_workload(data / "mr" / "all.jsonl.gz", Path(scratch))
-        os.sched_setaffinity(0, CORES[:1])
-        click.echo("| | `score` | Against | Ratio | Target |\n|---|--:|--:|--:|--:|")
-        for line in in_process(workload, Path(scratch), rows):
-            click.echo(line)
-        for line in over_http(workload, Path(scratch), rows):
-            click.echo(line)
-        for line in memory(workload, Path(scratch), rows, long_rows) if long_rows else ():
-            click.echo(line)
+@click.option("--long-rows", default=5 * 10**6, show_default=True, help="For the run that checks memory. 0 skips it.")
+def main(workload: Workload, rows: int, long_rows: int) -> None:
+    click.echo("| Rows a second | `score` | Other | Ratio |")
+    checks = memory(workload, rows, long_rows) if long_rows else ()
+    for line in chain(in_process(workload, rows), over_http(workload, rows), checks):
+        click.echo(line)
 
 
 if __name__ == "__main__":

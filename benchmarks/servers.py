@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
@@ -15,13 +14,14 @@ from typing import NamedTuple
 import click
 
 from benchmarks import posts
-from benchmarks.chart import bar_chart
 from benchmarks.load import CORES, LoadResult, Server, serve, serving
-from benchmarks.speed import ROUNDS, row
-from benchmarks.workload import Workload, build_workload
+from benchmarks.speed import ROUNDS
+from benchmarks.workload import Workload, with_workload
+
+Starters = dict[str, Callable[[], AbstractContextManager[Server]]]
 
 _BULK = 64
-_OURS, _INT8, _MOSEC_ON_LOOKUPS = "textcnn-serve", "textcnn-serve, int8", "mosec, given our lookup graph"
+_STARTS = 3
 
 
 class Peer(NamedTuple):
@@ -50,16 +50,26 @@ class Figures(NamedTuple):
     megabytes: float
 
 
-def start_all(workload: Workload, stack: ExitStack) -> dict[str, Server]:
-    """Each with its median time to start."""
-    starters: dict[str, Callable[[], AbstractContextManager[Server]]] = {
-        _OURS: partial(serve, workload.lookup),
-        _INT8: partial(serve, workload.int8),
-        **{name: partial(serving, peer.command(workload.conv), peer.protocol) for name, peer in PEERS.items()},
-        _MOSEC_ON_LOOKUPS: partial(serving, PEERS["mosec"].command(workload.lookup)),
+def beside_fasttext(workload: Workload) -> Starters:
+    return {
+        "textcnn-serve": partial(serve, workload.default),
+        "fastText behind mosec": partial(serving, PEERS["mosec"].command(workload.fasttext)),
     }
+
+
+def beside_general_servers(workload: Workload) -> Starters:
+    return {
+        "textcnn-serve, int8": partial(serve, workload.kim_int8),
+        "textcnn-serve, float32": partial(serve, workload.kim),
+        **{name: partial(serving, peer.command(workload.kim_conv), peer.protocol) for name, peer in PEERS.items()},
+        "mosec, given our float32 graph": partial(serving, PEERS["mosec"].command(workload.kim)),
+    }
+
+
+def start_all(starters: Starters, stack: ExitStack) -> dict[str, Server]:
+    """Each with its median time to start."""
     seconds: dict[str, list[float]] = {name: [] for name in starters}
-    for _ in range(ROUNDS):
+    for _ in range(_STARTS):
         for name, start in starters.items():
             with start() as server:
                 seconds[name].append(server.seconds_to_first_prediction)
@@ -98,42 +108,23 @@ def _median_of(runs: list[LoadResult], field: str) -> float:
     return float(median(map(attrgetter(field), runs)))
 
 
-def report(figures: Mapping[str, Figures]) -> None:
-    click.echo("| | One text (requests/s) | Its p99 (ms) | 64 texts (texts/s) | Latency (ms) | Start (s) | MB |")
-    for name, each in figures.items():
-        click.echo("| {} | {:,.0f} | {:.1f} | {:,.0f} | {:.2f} | {:.1f} | {:.0f} |".format(name, *each))
-    ours, peers = figures[_OURS], {name: figures[name] for name in PEERS}
-    single, bulk = (max(peers, key=lambda name: getattr(peers[name], field)) for field in ("single", "bulk"))
-    quickest = min(peers, key=lambda name: peers[name].latency_ms)
-    click.echo("\n| | textcnn-serve | Peer | Ratio | Target |")
-    click.echo(row(f"One text, against {single}", ours.single, peers[single].single, "4.5x"))
-    click.echo(row("Its p99", ours.p99_ms, peers[single].p99_ms, "under 0.33x"))
-    click.echo(row(f"One text, against {_MOSEC_ON_LOOKUPS}", ours.single, figures[_MOSEC_ON_LOOKUPS].single, "1x"))
-    click.echo(row(f"64 texts, against {bulk}", ours.bulk, peers[bulk].bulk, "10x"))
-    click.echo(row(f"Latency, against {quickest}", ours.latency_ms, peers[quickest].latency_ms, "at most 0.4x"))
-    click.echo(row("Start, against KServe", ours.start_seconds, peers["KServe"].start_seconds, "at most 1.5x"))
+_TABLES = {"fasttext": beside_fasttext, "general": beside_general_servers}
 
 
-@click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--seconds", default=2, show_default=True, help="The length of each wrk run.")
-@click.option("--chart", type=click.Path(path_type=Path), help="Also draw the README's chart here.")
-def main(data: Path, seconds: int, chart: Path | None) -> None:
-    """DATA holds mr/all.jsonl.gz. Run nothing else meanwhile."""
+@with_workload
+@click.argument("tables", nargs=-1, type=click.Choice(list(_TABLES)))
+@click.option("--seconds", default=1, show_default=True, help="The length of each wrk run.")
+def main(workload: Workload, tables: tuple[str, ...], seconds: int) -> None:
     if shutil.which("wrk") is None or len(CORES) < 2:
         raise click.ClickException("this needs two cores and wrk (apt-get install wrk)")
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        workload = build_workload(data / "mr" / "all.jsonl.gz", Path(scratch))
-        os.sched_setaffinity(0, CORES[1:2])
-        figures = measure(start_all(workload, stack), workload.texts, Path(scratch), seconds)
-    report(figures)
-    if chart:
-        shown = {name: each for name, each in figures.items() if name != _MOSEC_ON_LOOKUPS}
-        panels = {
-            "One text a request (requests/s)": {name: each.single for name, each in shown.items()},
-            "64 texts a request (texts/s)": {name: each.bulk for name, each in shown.items()},
-        }
-        chart.write_text(bar_chart(panels, highlighted=(_OURS, _INT8)))
+    every = [_TABLES[name](workload) for name in tables or _TABLES]
+    os.sched_setaffinity(0, CORES[1:2])
+    for starters in every:
+        with ExitStack() as stack:
+            figures = measure(start_all(starters, stack), workload.texts, workload.folder, seconds)
+        click.echo("| | One text (requests/s) | Its p99 (ms) | 64 texts (texts/s) | Latency (ms) | Start (s) | MB |")
+        for name, each in figures.items():
+            click.echo("| {} | {:,.0f} | {:.1f} | {:,.0f} | {:.2f} | {:.1f} | {:.0f} |".format(name, *each))
 
 
 if __name__ == "__main__":

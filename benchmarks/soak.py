@@ -6,7 +6,6 @@ import os
 import random
 import shutil
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.load import CORES, Server, serve
 from benchmarks.posts import write_posts
-from benchmarks.workload import build_workload, read_texts
+from benchmarks.workload import Workload, read_texts, with_workload
 from textcnn_service.cli.serve import DEMO
 from textcnn_service.schemas import MAX_BODY_BYTES, MAX_TEXTS
 
@@ -112,7 +111,7 @@ def idle(model: Path) -> Iterator[str]:
 
 
 def reloads(model: Path, folder: Path) -> Iterator[str]:
-    live, megabytes = Path(shutil.copytree(model, folder / "live")), []
+    live, megabytes = Path(shutil.copytree(model, folder / "live", dirs_exist_ok=True)), []
     with serve(live) as server:
 
         def reload_again_and_again() -> None:
@@ -144,27 +143,23 @@ def drift(usual: list[str], strange: list[str]) -> Iterator[str]:
             yield f"| The demo's drift score, after {name} | {metric(server, 'drift_score')['demo']:.3f} |"
 
 
-@click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@with_workload
 @click.argument("only", nargs=-1)
-def main(data: Path, only: tuple[str, ...]) -> None:
-    """DATA holds mr and banking77. ONLY picks from largest, crowd, million, idle, reloads and drift."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        workload = build_workload(data / "mr" / "all.jsonl.gz", folder)
-        model, texts = workload.lookup, workload.texts
-        os.sched_setaffinity(0, CORES[1:2])
-        trials = {
-            "largest": (line for each in (model, DEMO) for line in largest_requests(each, texts, folder)),
-            "crowd": crowd(model, texts, folder),
-            "million": a_million_requests(model, texts, folder),
-            "idle": idle(model),
-            "reloads": reloads(model, folder),
-            "drift": drift(read_texts(data / "banking77" / "test.jsonl.gz"), texts),
-        }
-        for name in only or trials:
-            for line in trials[name]:
-                click.echo(line)
+def main(workload: Workload, only: tuple[str, ...]) -> None:
+    """ONLY picks from largest, crowd, million, idle, reloads and drift."""
+    model, texts, folder = workload.default, workload.texts, workload.folder
+    os.sched_setaffinity(0, CORES[1:2])
+    trials = {
+        "largest": (line for each in (model, DEMO) for line in largest_requests(each, texts, folder)),
+        "crowd": crowd(model, texts, folder),
+        "million": a_million_requests(model, texts, folder),
+        "idle": idle(model),
+        "reloads": reloads(model, folder),
+        "drift": drift(read_texts(workload.data / "banking77" / "test.jsonl.gz"), texts),
+    }
+    for name in only or trials:
+        for line in trials[name]:
+            click.echo(line)
 
 
 if __name__ == "__main__":

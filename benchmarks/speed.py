@@ -1,81 +1,74 @@
-"""`predict_proba` beside the baseline and fastText, on one core: `python -m benchmarks.speed DATA`."""
+"""The default model in process, beside fastText and an encoder probe: `python -m benchmarks.speed DATA`."""
 
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 
 import click
-import numpy as np
 
-from benchmarks.baseline import SortedConv
-from benchmarks.contenders import trained_fasttext
-from benchmarks.datasets import tasks_of
-from benchmarks.workload import Workload, build_workload
+from benchmarks.baseline import EncoderProbe
+from benchmarks.peers.fasttext_model import FastText
+from benchmarks.workload import Workload, with_workload
 from textcnn_model import Classifier
 
 ROUNDS = 9
 
 
-def row(measure: str, ours: float, baseline: float, target: str = "") -> str:
-    cells = [f"{value:,.0f}" if value >= 100 else f"{value:.2f}" for value in (ours, baseline)]
-    return f"| {measure} | {cells[0]} | {cells[1]} | {ours / baseline:.2f}x | {target} |"
+def row(measure: str, ours: float, other: float) -> str:
+    cells = [f"{value:,.0f}" if value >= 100 else f"{value:.2f}" for value in (ours, other)]
+    return f"| {measure} | {cells[0]} | {cells[1]} | {ours / other:.2f}x |"
+
+
+def in_turns(*measures: Callable[[], float]) -> list[float]:
+    """The median of each. They take turns, so that a noisy neighbour slows them all."""
+    return [median(each) for each in zip(*([each() for each in measures] for _ in range(ROUNDS)), strict=True)]
 
 
 def texts_per_second(predict: Callable[[list[str]], object], texts: list[str], per_call: int) -> float:
+    calls = [texts[start : start + per_call] for start in range(0, len(texts), per_call)]
     started = perf_counter()
-    for start in range(0, len(texts), per_call):
-        predict(texts[start : start + per_call])
+    for each in calls:
+        predict(each)
     return len(texts) / (perf_counter() - started)
 
 
-def in_process(workload: Workload, fasttext: Callable[[list[str]], object]) -> Iterator[str]:
-    ours, int8 = Classifier.load(workload.lookup, "cpu"), Classifier.load(workload.int8, "cpu")
-    sample = workload.texts[:500]
-    np.testing.assert_allclose(ours.predict_proba(sample), SortedConv(workload.conv).predict_proba(sample), atol=1e-5)
-    yield "| Texts a call | Conv graph | float32 | int8 | fastText |"
-    for texts, per_call in (
-        (workload.texts, len(workload.texts)),
-        (workload.texts[:4096], 64),
-        (workload.texts[:4096], 1),
-    ):
-        # The baseline gets whichever call size suits it best on this input.
-        candidates = [SortedConv(workload.conv, size) for size in (4, 16, 64)]
-        baseline = max(candidates, key=lambda each: texts_per_second(each.predict_proba, texts[:2048], per_call))
-        # Ours are done in a tenth of the time, so they go round more often, to meet as much of the machine's noise.
-        others = (ours.predict_proba, int8.predict_proba, fasttext)
-        rates = [
-            [
-                texts_per_second(baseline.predict_proba, texts, per_call),
-                *(texts_per_second(each, texts * 4, per_call) for each in others),
-            ]
-            for _ in range(ROUNDS)
-        ]
-        slow, *rest = np.median(rates, axis=0)
-        yield f"| {per_call:,} | {slow:,.0f} | {' | '.join(f'{each:,.0f} ({each / slow:.1f}x)' for each in rest)} |"
-
-
-def help_seconds() -> float:
+def seconds_for(*command: object) -> float:
     started = perf_counter()
-    subprocess.run([Path(sys.executable).with_name("textcnn"), "--help"], check=True, capture_output=True)
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
     return perf_counter() - started
 
 
-@click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def main(data: Path) -> None:
-    """DATA holds mr/all.jsonl.gz. Run nothing else meanwhile."""
-    with tempfile.TemporaryDirectory() as scratch:
-        workload = build_workload(data / "mr" / "all.jsonl.gz", Path(scratch))
-        fasttext = trained_fasttext(tasks_of(data, "mr", folds=1)[0])
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        for line in in_process(workload, lambda texts: fasttext.predict(texts, k=2)):
-            click.echo(line)
-    click.echo(f"`textcnn --help` takes {median(help_seconds() for _ in range(9)):.2f} s")
+def rows(model: Path, fasttext: FastText, probe: EncoderProbe, texts: list[str]) -> Iterator[str]:
+    ours = Classifier.load(model, "cpu")
+
+    def rate(predict: Callable[[list[str]], object], per_call: int, count: int = 0) -> Callable[[], float]:
+        return partial(texts_per_second, predict, texts[:count] or texts * 2, per_call)
+
+    for size in (len(texts), 64, 1):
+        rates = in_turns(rate(ours.predict_proba, size), rate(fasttext.predict_proba, size))
+        yield row(f"`predict_proba` against fastText, {size:,} a call", *rates)
+    in_bulk, explain = rate(ours.predict, len(texts)), partial(ours.predict, explain=True)
+    yield row("`predict` against the encoder probe", *in_turns(in_bulk, rate(probe.predict, 256, 256)))
+    yield row("`predict` against explaining", *in_turns(in_bulk, rate(explain, len(texts))))
+    yield row("The same, one text a call", *in_turns(rate(ours.predict, 1, 2000), rate(explain, 1, 2000)))
+    command = partial(seconds_for, Path(sys.executable).with_name("textcnn"), "predict", model, texts[0])
+    imports = partial(seconds_for, sys.executable, "-c", "import onnxruntime, tokenizers")
+    yield row("`textcnn predict` against importing its two libraries (s)", *in_turns(command, imports))
+
+
+@with_workload
+def main(workload: Workload) -> None:
+    models = workload.default, FastText(workload.fasttext), EncoderProbe()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    click.echo("| Texts a second | textcnn-serve | Other | Ratio |")
+    for line in rows(*models, workload.texts):
+        click.echo(line)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from benchmarks.baseline import SortedConv
+from benchmarks.baseline import SortedGraph
 
 
 class Request(BaseModel):
@@ -25,7 +25,7 @@ class Predictions(BaseModel):
     predictions: list[Prediction]
 
 
-model, app = SortedConv(Path(sys.argv[1])), FastAPI()
+model, app = SortedGraph(Path(sys.argv[1])), FastAPI()
 
 
 @app.post("/predict")

@@ -7,13 +7,13 @@ from typing import Any
 
 from kserve import Model, ModelServer
 
-from benchmarks.baseline import SortedConv
+from benchmarks.baseline import SortedGraph
 
 
 class TextModel(Model):
     def __init__(self) -> None:
         super().__init__("model")
-        self._model, self.ready = SortedConv(Path(sys.argv[1])), True
+        self._model, self.ready = SortedGraph(Path(sys.argv[1])), True
 
     async def predict(self, payload: dict[str, Any], headers: Any = None) -> dict[str, Any]:
         return {"predictions": self._model.predict(payload["instances"])}

@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 
-from benchmarks.baseline import SortedConv
+from benchmarks.baseline import SortedGraph
+from benchmarks.peers.fasttext_model import FastText
 
 if __name__ == "__main__":  # It reads its own options from the command line, and starts its worker afresh.
-    os.environ |= {"BUNDLE": sys.argv[1], "MOSEC_PORT": sys.argv[2], "MOSEC_ADDRESS": "127.0.0.1"}
+    os.environ |= {"MODEL": sys.argv[1], "MOSEC_PORT": sys.argv[2], "MOSEC_ADDRESS": "127.0.0.1"}
     os.environ |= {"MOSEC_LOG_LEVEL": "error", "MOSEC_TIMEOUT": "30000"}
     del sys.argv[1:]
 
@@ -21,7 +22,8 @@ from mosec import Server, Worker
 class Model(Worker):
     def __init__(self) -> None:
         super().__init__()
-        self._model = SortedConv(Path(os.environ["BUNDLE"]))
+        model = Path(os.environ["MODEL"])
+        self._model = SortedGraph(model) if model.is_dir() else FastText(model)
 
     def deserialize(self, data: bytes) -> Any:
         return msgspec.json.decode(data)

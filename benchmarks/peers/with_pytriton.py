@@ -11,11 +11,11 @@ from pytriton.decorators import batch
 from pytriton.model_config import ModelConfig, Tensor
 from pytriton.triton import Triton, TritonConfig
 
-from benchmarks.baseline import SortedConv
+from benchmarks.baseline import SortedGraph
 
 # Triton embeds Python, and must find the library of this very one.
 os.environ["LD_LIBRARY_PATH"] = sysconfig.get_config_var("LIBDIR")
-model = SortedConv(Path(sys.argv[1]))
+model = SortedGraph(Path(sys.argv[1]))
 labels = np.array([label.encode() for label in model.labels])
 
 
