@@ -15,7 +15,8 @@ def json_objects(labels: tuple[str, ...], probabilities: NDArray[np.float64]) ->
     """For each row, an object of label to probability. Every number has eight decimals, so all rows are one length."""
     template, first_decimals = _template(labels)
     rows = np.repeat(template, len(probabilities), axis=0)
-    high, low = np.divmod(np.rint(probabilities * 1e8).astype(np.uint32), 10_000)
+    parts = np.rint(probabilities * 1e8).astype(np.uint32)
+    low = parts - 10_000 * (high := parts // 10_000)  # `divmod` takes four times as long.
     digits = _four_digits().take(np.stack([high, low], axis=2), mode="wrap")
     # A view with eight bytes at every byte of a row, so that a number's decimals are written at once.
     cells = np.ndarray((len(rows), rows.shape[1] - 7), np.uint64, rows, strides=rows.strides)
