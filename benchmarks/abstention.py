@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.contenders import one_core_each, trained
 from benchmarks.datasets import Task, tasks_of
-from textcnn_model import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.data.example import Example
 from textcnn_model.evaluation.comparison import compare
 from textcnn_model.evaluation.gate import reasons_to_fail
@@ -36,7 +36,7 @@ def run(task: Task, seed: int, classes_left_out: int, off_topic: list[list[Examp
     held_out = Outcomes(
         bundle.config, list(compress(train, stored)), list(filter(None, stored)), bundle.config.threshold
     )
-    return [held_out, *(Outcomes.of(Classifier(bundle), rows) for rows in (test, unseen, *off_topic))]
+    return [held_out, *(Outcomes.of(BatchClassifier(bundle), rows) for rows in (test, unseen, *off_topic))]
 
 
 def rates(outcomes: list[Outcomes], by_softmax: bool) -> list[float]:
@@ -75,7 +75,7 @@ def main(data: Path) -> None:
         pairs = [compare(new[index], old[index]) for new, old in permutations(runs[0], 2)]
         config = runs[0][0][0].config
         failed, gap = (
-            sum(bool(reasons_to_fail(config, config, each)) for each in pairs),
+            sum(bool(reasons_to_fail(config, config, each.old, each)) for each in pairs),
             100 * max(each.difference for each in pairs),
         )
         click.echo(f"On the {name} rows, {failed} of {len(pairs)} pairs of seeds fail, and differ by up to {gap:.1f}")

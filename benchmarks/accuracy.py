@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import contenders, messy
 from benchmarks.datasets import FOLDS, KIM, SETS, Task, tasks_of
-from textcnn_model import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.evaluation.outcomes import Outcomes
 from textcnn_model.evaluation.scores import overall_scores
 from textcnn_model.training.recipe import Recipe
@@ -30,7 +30,7 @@ class Result(NamedTuple):
 
 
 def run(task: Task) -> Result:
-    classifier, draw = Classifier(contenders.trained(task, Recipe(seed=task.seed)), threads=1), random.Random(0)
+    classifier, draw = BatchClassifier(contenders.trained(task, Recipe(seed=task.seed)), threads=1), random.Random(0)
     truth = np.array([example.labels[0] for example in task.test])
     peers = [] if classifier.config.multi_label else [float(np.mean(peer(task) == truth)) for peer in _PEERS.values()]
     spoiled = [

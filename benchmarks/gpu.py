@@ -13,6 +13,7 @@ from benchmarks.speed import ROUNDS, row, texts_per_second
 from benchmarks.workload import Workload, with_workload
 from textcnn_export.bundling import read_model
 from textcnn_model import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.config import Device
 from textcnn_model.bundle.files import GRAPH_FILE, Bundle
 from textcnn_model.runtime.buckets import LengthBucketer
@@ -50,7 +51,7 @@ def main(workload: Workload, device: Device, large: int) -> None:
     click.echo(f"On {torch.cuda.get_device_name() if device == 'cuda' else 'the CPU'}")
     click.echo("| | textcnn-serve | PyTorch eager | Ratio |")
     random, texts = np.random.default_rng(0), workload.texts
-    tokens = np.concatenate(on_cpu.run(texts).token_ids)
+    tokens = np.concatenate([*BatchClassifier(bundle, "cpu").run(texts).token_ids])
     for rows in (1, 64, LengthBucketer.of(bundle.config, on_gpu=True).size.tokens // _TOKENS, large):
         batch = random.choice(tokens, (rows, _TOKENS))
         times = [[seconds_for(partial(run, batch)) for run in (session.run, eager)] for _ in range(4 * ROUNDS)]

@@ -24,6 +24,8 @@ from benchmarks.load import CORES, Server, free_port, send, serve
 from benchmarks.speed import ROUNDS
 from benchmarks.workload import Workload, with_workload
 from textcnn_model import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
+from textcnn_model.bundle.files import Bundle
 from textcnn_service import AsyncClient, Client
 from textcnn_service.server.routes import GRPC
 
@@ -106,7 +108,7 @@ def callers(case: Case, server: Server, grpc_port: int, folder: Path) -> Iterato
 
 def each_interface(case: Case, folder: Path) -> Iterator[str]:
     grpc_port, sizes = free_port(), [min(size, len(case.texts)) for size in _SIZES]
-    tokens = Classifier.load(case.model, "cpu").in_blocks(case.texts, lambda each: sum(map(len, each.token_ids)))
+    tokens = BatchClassifier(Bundle.open(case.model)).in_blocks(case.texts, lambda each: sum(each.token_ids.lengths))
     yield f"\n| {case.name}, {sum(tokens) / len(case.texts):.0f} tokens (ms) | {' | '.join(map(str, sizes))} |"
     with serve(case.model, f"--grpc-port={grpc_port}") as server, callers(case, server, grpc_port, folder) as every:
         for name, caller in every.items():

@@ -44,7 +44,7 @@ def write_rows(file: Path, texts: list[str], rows: int) -> Path:
 
 def command_for(file: Path, cores: Sequence[int], options: Sequence[str]) -> list[str]:
     score = [sys.executable, "-m", "textcnn_service", "score", str(file), "--out", str(file.with_stem("out"))]
-    return ["taskset", "-c", ",".join(map(str, cores)), *score, *options]
+    return ["taskset", "-c", ",".join(map(str, cores)), *score, "--overwrite", *options]
 
 
 def score(file: Path, rows: int, cores: Sequence[int], *options: str) -> float:

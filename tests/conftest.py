@@ -1,10 +1,14 @@
 import shutil
+import uuid
 
+import huggingface_hub.constants
 import pytest
 from hypothesis import settings
 
 from tests.support import INBOX, ROUTER, SMALL, TICKETS, invoke, serving, textcnn
 from textcnn_model import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
+from textcnn_model.bundle.files import Bundle
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -38,6 +42,27 @@ def bundle_copy(bundle, tmp_path):
 @pytest.fixture(scope="session")
 def classifier(bundle):
     return Classifier.load(bundle)
+
+
+@pytest.fixture(scope="session")
+def batch_classifier(bundle):
+    return BatchClassifier(Bundle.open(bundle))
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    from tests.topics import write_encoder
+
+    return write_encoder(tmp_path_factory.mktemp("models") / "tiny-bert")
+
+
+@pytest.fixture(autouse=True)
+def vector_cache(tmp_path_factory, monkeypatch):
+    """Each test has its own, outside the home folder."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex
+    monkeypatch.setenv("HF_ASSETS_CACHE", str(folder))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_ASSETS_CACHE", str(folder))
+    return folder / "textcnn"
 
 
 @pytest.fixture(scope="session")

@@ -56,25 +56,28 @@ def write_bundle(model: Model, destination: Destination, graph: Graph = "lookup"
 
 
 @contextmanager
-def checkpoint(model: Model, destination: Destination) -> Iterator[None]:
+def checkpoint(model: Model, destination: Destination | None) -> Iterator[None]:
     """Keep a trained model on disk until the block ends well, so that a failed export does not lose the training."""
     folder = _save_unexported(model, destination)
     try:
         yield
     except BaseException:
         if folder:
-            command = shlex.join(["textcnn", "export", str(folder), "--out", str(destination.path)])
+            command = shlex.join(
+                ["textcnn", "export", str(folder), "--out", str(destination.path) if destination else "model"]
+            )
             logger.error("The trained model is kept in %s. To try its export again, run: %s", folder, command)
         raise
     if folder:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _save_unexported(model: Model, destination: Destination) -> Path | None:
+def _save_unexported(model: Model, destination: Destination | None) -> Path | None:
     """Beside the destination or, as its disk may be the very cause of a failure, among the temporary files."""
-    for parent in (destination.path.parent, None):
+    name, beside = (destination.name, destination.path.parent) if destination else ("model", None)
+    for parent in (beside, None):
         with suppress(OSError):
-            folder = Path(tempfile.mkdtemp(prefix=f"{destination.path.name[:100]}-unexported-", dir=parent))
+            folder = Path(tempfile.mkdtemp(prefix=f"{name[:100]}-unexported-", dir=parent))
             try:
                 Destination(folder).write(model.config, _files_of(model, weights=True))
             except BundleError:

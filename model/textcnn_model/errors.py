@@ -19,6 +19,10 @@ class EmptyFileError(DataError):
     """A data file has no rows, and no header."""
 
 
+class NoLabelsError(DataError):
+    """Data that should be labelled is not."""
+
+
 class DeviceError(TextCNNError):
     """The device that was asked for is not available."""
 
@@ -35,12 +39,20 @@ class ForeignModelError(TextCNNError):
     """A model that was trained elsewhere cannot be imported as it was described."""
 
 
+class MissingPackageError(TextCNNError):
+    """A package of an extra is not installed."""
+
+
 class NetworkError(TextCNNError):
     """A network's description cannot be read, or no such network can exist."""
 
 
 class InvalidInputError(TextCNNError, ValueError):
     """A text or an option is not one that can be classified with."""
+
+
+class NotFittedError(TextCNNError, ValueError, AttributeError):
+    """An estimator is used before `fit`. It has the same bases as scikit-learn's."""
 
 
 def one_line(error: BaseException) -> str:

@@ -15,4 +15,4 @@ def local_path(path: str | os.PathLike[str]) -> Path:
     if scheme := _URL_SCHEME.match(os.fspath(path)):
         # The rest of a URL may hold a password or a signature, so it is not repeated.
         raise InvalidInputError(f"{scheme[1]}:// addresses cannot be read or written; use a path on this machine")
-    return Path(path)
+    return Path(os.path.expanduser(path))  # noqa: PTH111  `Path`'s own fails on a name such as ~draft.csv.

@@ -1,6 +1,10 @@
 """What every interface returns for a text."""
 
+from typing import Any
+
 import msgspec
+
+PROBABILITY_PREFIX = "probability_"
 
 
 class Phrase(msgspec.Struct, gc=False):
@@ -41,3 +45,29 @@ class Prediction(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_def
     abstained: bool
     truncated: bool
     explanation: Explanation | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """As the server would send it."""
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        return fields
+
+
+class Predictions(list[Prediction]):
+    """A list with one `Prediction` for each text."""
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """Flat rows, with a `probability_LABEL` for each label. Any library of data frames takes these."""
+        rows = [prediction.to_dict() for prediction in self]
+        for row in rows:
+            row |= {PROBABILITY_PREFIX + label: value for label, value in row.pop("probabilities").items()}
+        return rows
+
+    def to_pandas(self, index: Any = None) -> Any:
+        """A data frame of `to_dicts`. To join it to the frame that the texts came from, give that frame's `index`."""
+        import pandas
+
+        return pandas.DataFrame(self.to_dicts(), index)
+
+    def to_json(self) -> str:
+        """A JSON list, as the server would send it."""
+        return msgspec.json.encode(self).decode()

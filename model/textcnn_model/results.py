@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcnn_model.bundle.config import Config
-from textcnn_model.decisions import certainty_of, chosen_labels, likeliest_first, rounded_off
+from textcnn_model.decisions import certainty_of, chosen_labels, confidence_of, ranked_columns, rounded_off, top_columns
 from textcnn_model.json_rows import MIN_VALUES, json_objects
 from textcnn_model.options import Options
 from textcnn_model.prediction import Explanation, Prediction
@@ -32,27 +32,30 @@ class Output:
         self.config, self.probabilities, self.explain = config, probabilities, explain
         self.texts, self.token_ids, self.truncated, self.unreadable = encoded
         self.rounded = rounded_off(probabilities)
-        self.top_column: list[int] = probabilities.argmax(axis=1).tolist()
+        self.top_column = top_columns(probabilities, config)
         self.score: list[float] = list(map(self.rounded.item, range(len(probabilities)), self.top_column))
         self.label = list(map(config.labels.__getitem__, self.top_column))
-        self.labels = self._labels_that_apply() if config.multi_label else None
+        self.labels = self._labels_that_apply(config.label_thresholds) if config.label_thresholds else None
 
     @property
     def certainty(self) -> list[float]:
         if self._certainty is None:
-            self._certainty = certainty_of(self.probabilities, self.config.label_thresholds)
+            probabilities, thresholds = self.probabilities, self.config.label_thresholds
+            self._certainty = (
+                confidence_of(probabilities, thresholds) if thresholds else certainty_of(probabilities, self.top_column)
+            )
         return self._certainty
 
     @property
     def ranking(self) -> NDArray[np.int64]:
-        """Each text's columns, likeliest first."""
+        """Each text's columns: its label's, and then the others, likeliest first."""
         if self._ranking is None:
-            self._ranking = likeliest_first(self.probabilities)
+            self._ranking = ranked_columns(self.probabilities, self.top_column)
         return self._ranking
 
-    def _labels_that_apply(self) -> list[list[str]]:
+    def _labels_that_apply(self, thresholds: Sequence[float]) -> list[list[str]]:
         """Each text's labels that reach their thresholds, likeliest first."""
-        rows, columns = chosen_labels(self.probabilities, self.config.label_thresholds).nonzero()
+        rows, columns = chosen_labels(self.probabilities, thresholds).nonzero()
         order = np.argsort(-self.probabilities[rows, columns], kind="stable")
         labels: list[list[str]] = [[] for _ in self.top_column]
         for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
@@ -72,7 +75,7 @@ class Results:
 
     @property
     def label(self) -> list[str]:
-        """The likeliest label, of a multi-label model too."""
+        """A multi-label model has one too: the likeliest."""
         return self.output.label[self.rows]
 
     @property

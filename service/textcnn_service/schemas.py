@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from textcnn_model.architecture.layers import Architecture, Positive
-from textcnn_model.bundle.config import Graph, ImportRecord, QuantizationRecord, Rate, TrainingRecord
+from textcnn_model.bundle.config import Graph, ImportRecord, QuantizationRecord, Rate, Target, TrainingRecord
 from textcnn_model.prediction import Prediction
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -63,6 +63,7 @@ class ModelDescription(msgspec.Struct):
     labels: list[str]
     label_thresholds: tuple[float, ...] | None
     threshold: float | None
+    targets: tuple[Target, ...]
     text_fields: tuple[str, ...]
     architecture: Architecture | None
     graph: Graph | Literal["imported"]

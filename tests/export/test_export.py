@@ -44,9 +44,9 @@ def test_lookups_match_pytorch_however_the_kernels_share_tables(kernels, filters
     assert check_parity(exported, Padding(), 40) <= 1e-5
 
 
-def test_more_padding_changes_not_even_the_rounding(bundle, classifier):
+def test_more_padding_changes_not_even_the_rounding(bundle, batch_classifier):
     run = Session(Bundle.open(bundle).read(GRAPH_FILE)).run
-    for token_ids in classifier.run(TICKETS.read_text().splitlines()[:20]).token_ids:
+    for token_ids in batch_classifier.run(TICKETS.read_text().splitlines()[:20]).token_ids:
         assert len({run(np.pad(token_ids, (0, pads))[None]).tobytes() for pads in range(12)}) == 1
 
 

@@ -54,10 +54,10 @@ def test_a_call_leaves_room_for_what_a_dilated_convolution_adds(classifier):
 
 
 @pytest.mark.parametrize("changes", [{}, {"tables": None}], ids=["lookup", "conv"])
-def test_the_sizes_for_a_gpu_change_no_probability(bundle, classifier, changes):
+def test_the_sizes_for_a_gpu_change_no_probability(bundle, batch_classifier, changes):
     opened = Bundle.open(bundle)
     bucketer = LengthBucketer.of(msgspec.structs.replace(opened.config, **changes), on_gpu=True)
     session = Session(opened.read(GRAPH_FILE))
-    scored = classifier.run(["", "refund " * 900, "where is my parcel"] * 20)
+    scored = batch_classifier.run(["", "refund " * 900, "where is my parcel"] * 20)
     bucketer.warm_up(session.run)
     assert bucketer.run(session.run, scored.token_ids) == pytest.approx(scored.probabilities, abs=1e-6)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from tests.support import ROOT, TICKETS
 from textcnn_model import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.files import TOKENIZER_FILE, Bundle
 from textcnn_model.errors import DeviceError, InvalidInputError
 from textcnn_model.options import Options
@@ -141,16 +142,15 @@ def test_a_loaded_classifier_no_longer_needs_its_folder(bundle_copy, classifier,
 
 
 def test_an_open_bundle_explains_after_its_folder_is_gone(bundle_copy):
-    classifier = Classifier(Bundle.open(bundle_copy))
+    classifier = BatchClassifier(Bundle.open(bundle_copy))
     shutil.rmtree(bundle_copy)
-    assert classifier.predict(["refund"], explain=True)[0].explanation.phrases
+    assert Results(classifier.run(["refund"]), Options(explain=True)).predictions()[0].explanation.phrases
 
 
 def test_without_its_weights_a_model_says_that_it_cannot_explain(bundle_copy):
     (bundle_copy / "weights.safetensors").unlink()
     classifier = Classifier.load(bundle_copy)
-    assert "weights.safetensors is missing" in classifier.why_not_explainable()
-    with pytest.raises(InvalidInputError, match="cannot explain"):
+    with pytest.raises(InvalidInputError, match=r"cannot explain.*weights.safetensors is missing"):
         classifier.predict(["refund"], explain=True)
 
 
@@ -160,9 +160,9 @@ def test_one_thread_is_one_for_the_tokenizer_too(bundle):
     assert tokenizers.get_max_threads() == 1
 
 
-def test_callers_with_different_options_can_share_one_run(classifier):
+def test_callers_with_different_options_can_share_one_run(classifier, batch_classifier):
     texts, asked = ["refund", "", "late parcel", "my password"], [(2, False, 0.9), (None, True, None)]
-    output = classifier.run(texts)
+    output = batch_classifier.run(texts)
     for rows, options in zip((slice(0, 1), slice(1, 4)), asked, strict=True):
         shared, alone = Results(output, Options(*options), rows).predictions(), classifier.predict(texts, *options)
         assert shared == alone[rows]
@@ -170,8 +170,8 @@ def test_callers_with_different_options_can_share_one_run(classifier):
 
 @pytest.mark.parametrize("label", ["billing", "счёт 😀", 'a "bill"\\\n'])
 @pytest.mark.parametrize("options", [Options(), Options(2, True, 0.9)])
-def test_json_is_that_of_the_predictions_for_each_caller_and_any_label(classifier, label, options):
-    output = classifier.run(["refund", "", "late parcel", "my password"])
+def test_json_is_that_of_the_predictions_for_each_caller_and_any_label(batch_classifier, label, options):
+    output = batch_classifier.run(["refund", "", "late parcel", "my password"])
     output.config = msgspec.structs.replace(output.config, labels=(label, "b", *output.config.labels[2:]))
     whole = Results(output, options, slice(1, 4))
     for results, count in zip([*whole.split([2, 0, 1]), whole], [2, 0, 1, 3], strict=True):
@@ -182,7 +182,7 @@ def test_json_is_that_of_the_predictions_for_each_caller_and_any_label(classifie
 def test_memory_is_released_once_even_where_every_call_is_large(bundle, monkeypatch):
     monkeypatch.setattr(session, "MAX_TOKENS_IN_A_SMALL_CALL", 0)
     monkeypatch.setattr(session, "_SECONDS_TO_KEEP_MORE", 0)
-    classifier = Classifier.load(bundle)
+    classifier = BatchClassifier(Bundle.open(bundle))
     assert classifier._session.has_spare_memory()
     classifier.release_spare_memory()
     assert not classifier._session.has_spare_memory()

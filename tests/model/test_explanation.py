@@ -12,6 +12,7 @@ from textcnn_export.bundling import read_model, write_bundle
 from textcnn_model import Classifier
 from textcnn_model.architecture import layers as spec
 from textcnn_model.architecture.network_file import NetworkFile
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.config import TextRules
 from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_model.data.labelled import read_labelled
@@ -41,7 +42,9 @@ def assert_terms_add_up(folder):
         network = with_byte_lookups(network, rounded.sums)
     as_trained = LengthBucketer(classifier.config.text_rules.padding.in_full())
     predictions = classifier.predict(TEXTS, explain=True)
-    for text, ids, prediction in zip(TEXTS, classifier.run(TEXTS).token_ids, predictions, strict=True):
+    for text, ids, prediction in zip(
+        TEXTS, BatchClassifier(Bundle.open(folder)).run(TEXTS).token_ids, predictions, strict=True
+    ):
         why = prediction.explanation
         with torch.inference_mode():
             logit = as_trained.run(network.logits, TokenBatch.of([ids]))[0, classifier.labels.index(prediction.label)]

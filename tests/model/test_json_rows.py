@@ -20,8 +20,8 @@ def test_the_numbers_read_back_exactly_under_any_labels(labels, data):
     assert written == [dict(zip(labels, each, strict=True)) for each in values.tolist()]
 
 
-def test_a_large_reply_says_what_the_predictions_do(classifier):
-    results = Results(classifier.run(["refund me", "where is my parcel", ""] * 40), Options())
+def test_a_large_reply_says_what_the_predictions_do(batch_classifier):
+    results = Results(batch_classifier.run(["refund me", "where is my parcel", ""] * 40), Options())
     assert [each["probabilities"] for each in json.loads(results.json())] == [
         each.probabilities for each in results.predictions()
     ]

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from tests.support import TICKETS, invoke
 from textcnn_model import Classifier
 from textcnn_model.architecture.tables import plan_tables, table_bytes
+from textcnn_model.batch_classifier import BatchClassifier
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.data.example import Example
 from textcnn_model.training.noise import Noise
 from textcnn_model.training.recipe import Recipe
@@ -39,10 +41,10 @@ def test_markup_that_training_never_met_changes_nothing(classifier, messy):
 
 
 @given(st.lists(st.text("ab<> =/\0\u0301Σ退😀") | st.sampled_from(["<a b=", "c>", "www.", "<!D", "e"]), min_size=1))
-def test_a_text_has_the_same_tokens_whatever_its_neighbours(classifier, texts):
+def test_a_text_has_the_same_tokens_whatever_its_neighbours(classifier, batch_classifier, texts):
     assert classifier.config.text_rules.joinable
-    alone = [classifier.run([text.replace("\0", "")]).token_ids[0].tolist() for text in texts]
-    assert [ids.tolist() for ids in classifier.run(texts).token_ids] == alone
+    alone = [batch_classifier.run([text.replace("\0", "")]).token_ids[0].tolist() for text in texts]
+    assert [ids.tolist() for ids in batch_classifier.run(texts).token_ids] == alone
 
 
 def test_angle_brackets_in_prose_are_not_markup(classifier):
@@ -82,7 +84,7 @@ def test_long_texts_add_up_weak_clues_and_stay_exact(tmp_path):
     np.testing.assert_allclose(together, [classifier.predict_proba([each])[0] for each in texts], atol=1e-6)
     assert invoke("export", tmp_path / "model", "--out", tmp_path / "conv", "--graph=conv").exit_code == 0
     np.testing.assert_allclose(together, Classifier.load(tmp_path / "conv").predict_proba(texts), atol=0.01)
-    output = classifier.run(texts[:1] * 2)
+    output = BatchClassifier(Bundle.open(tmp_path / "model")).run(texts[:1] * 2)
     first, second = output.explain(output.texts, output.token_ids, [0, 1])
     assert first.logit - second.logit == pytest.approx(np.log(together[0, 0] / together[0, 1]), abs=1e-3)
 

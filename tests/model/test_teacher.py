@@ -1,15 +1,12 @@
-import csv
 import json
-import random
 import re
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.support import ROOT, SMALL, TICKETS, invoke, run
+from tests.topics import TOPICS, TRAIN, WORDS, accuracy_on_other_words, labelled_rows, texts_on, write_csv
 from textcnn_model import Classifier
 from textcnn_model.data.example import Example
 from textcnn_model.data.labelled import Labelled
@@ -20,57 +17,7 @@ from textcnn_model.training.teacher.teacher import Teacher
 from textcnn_model.training.vocabulary.build import build_vocabulary
 from textcnn_model.training.vocabulary.sources import ENGLISH, MULTILINGUAL
 
-CPU, WIDTH = torch.device("cpu"), 16
-# Made-up words on two topics. Only the teacher knows which is which.
-WORDS = ["".join(random.Random(number).choices("bcdfghklmnprstvz", k=6)) for number in range(80)]
-TOPICS = {"fruit": WORDS[:40], "tools": WORDS[40:]}
-TRAIN = ["--embeddings=random", "--embedding-dim=16", "--filters=16", "--epochs=20"]
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    """A BERT of one layer, which leaves its word vectors nearly as they are."""
-    folder, random_of = tmp_path_factory.mktemp("models") / "tiny-bert", torch.Generator().manual_seed(0)
-    folder.mkdir()
-    tokenizer = Tokenizer(models.WordLevel({word: row for row, word in enumerate([*WORDS, "[UNK]"])}, "[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer.save(folder / "tokenizer.json")
-    sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "num_attention_heads": 2, "num_hidden_layers": 1}
-    (folder / "config.json").write_text(json.dumps({"model_type": "bert", **sizes}))
-    words = torch.randn(81, WIDTH, generator=random_of) / 3
-    words[:40, 0] += 2
-    words[40:80, 1] += 2
-    tables = {"word": words, "position": torch.zeros(128, WIDTH), "token_type": torch.zeros(2, WIDTH)}
-    weights = {f"embeddings.{name}_embeddings.weight": table for name, table in tables.items()}
-    dense = [*(f"attention.self.{each}" for each in ("query", "key", "value")), "attention.output.dense"]
-    for name in (*dense, "intermediate.dense", "output.dense"):
-        weights[f"encoder.layer.0.{name}.weight"] = torch.randn(WIDTH, WIDTH, generator=random_of) / 50
-        weights[f"encoder.layer.0.{name}.bias"] = torch.zeros(WIDTH)
-    for name in ("embeddings", "encoder.layer.0.attention.output", "encoder.layer.0.output"):
-        weights |= {f"{name}.LayerNorm.weight": torch.ones(WIDTH), f"{name}.LayerNorm.bias": torch.zeros(WIDTH)}
-    save_file({f"bert.{name}": each for name, each in weights.items()}, folder / "model.safetensors")
-    return folder
-
-
-def texts_on(words, count, seed=0):
-    draw = random.Random(seed)
-    return [" ".join(draw.sample(words, 3)) for _ in range(count)]
-
-
-def labelled_rows():
-    return [(text, topic) for topic, words in TOPICS.items() for text in texts_on(words[:6], 10)]
-
-
-def write_csv(file, rows, header=("text", "label")):
-    with file.open("w", newline="") as stream:
-        csv.writer(stream).writerows([header, *rows])
-    return file
-
-
-def accuracy_on_other_words(model):
-    rows = [(text, topic) for topic, words in TOPICS.items() for text in texts_on(words[6:], 50, seed=1)]
-    predictions = Classifier.load(model).predict(text for text, _ in rows)
-    return np.mean([each.label == topic for each, (_, topic) in zip(predictions, rows, strict=True)])
+CPU = torch.device("cpu")
 
 
 def test_unlabelled_texts_teach_words_that_no_label_did(encoder, tmp_path):

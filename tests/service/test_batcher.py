@@ -62,15 +62,15 @@ class Harness:
         return task
 
 
-def test_requests_that_arrive_together_share_a_batch(classifier):
-    harness = Harness(classifier)
+def test_requests_that_arrive_together_share_a_batch(classifier, batch_classifier):
+    harness = Harness(batch_classifier)
     replies = harness.together(["refund"], [], ["parcel", "password"])
     assert [[each.label for each in reply] for reply in replies] == [["billing"], [], ["shipping", "account"]]
     assert len(harness.calls) == 1
 
 
-def test_requests_with_different_options_share_one_call_to_the_model(classifier):
-    harness = Harness(classifier)
+def test_requests_with_different_options_share_one_call_to_the_model(classifier, batch_classifier):
+    harness = Harness(batch_classifier)
     options = [Options(number // 2 % 4 or None, threshold=number // 2 / 16) for number in range(32)]
     requests = [([("refund", "my parcel", "my")[number % 3]], each) for number, each in enumerate(options)]
     replies = harness.together(*requests)
@@ -83,39 +83,39 @@ def test_requests_with_different_options_share_one_call_to_the_model(classifier)
 
 
 @pytest.mark.parametrize("requests", [[[LONG_TEXT]] * 1000, [LARGE]], ids=["a backlog", "a large request"])
-def test_much_work_is_done_in_several_batches(classifier, requests):
-    harness = Harness(classifier)
+def test_much_work_is_done_in_several_batches(classifier, batch_classifier, requests):
+    harness = Harness(batch_classifier)
     assert list(map(len, harness.together(*requests))) == list(map(len, requests))
     assert len(harness.calls) > 5
 
 
-def test_a_request_that_fails_does_not_fail_its_batch(classifier):
-    [before], failed, [after] = Harness(classifier).together(["refund"], ["\ud800"], ["parcel"])
+def test_a_request_that_fails_does_not_fail_its_batch(classifier, batch_classifier):
+    [before], failed, [after] = Harness(batch_classifier).together(["refund"], ["\ud800"], ["parcel"])
     assert isinstance(failed, InvalidInputError)
     assert (before.label, after.label) == ("billing", "shipping")
 
 
-def test_a_full_queue_refuses_at_once(classifier):
-    first, refused, last = Harness(classifier, capacity=3).together(["a", "b"], ["c", "d"], ["e"])
+def test_a_full_queue_refuses_at_once(classifier, batch_classifier):
+    first, refused, last = Harness(batch_classifier, capacity=3).together(["a", "b"], ["c", "d"], ["e"])
     assert isinstance(refused, OverloadedError)
     assert (len(first), len(last)) == (2, 1)
 
 
-def test_a_small_request_that_is_late_never_reaches_the_model(classifier):
-    harness = Harness(classifier, timeout=0)
+def test_a_small_request_that_is_late_never_reaches_the_model(classifier, batch_classifier):
+    harness = Harness(batch_classifier, timeout=0)
     assert ([type(each) for each in harness.together(["a"])], harness.calls) == ([DeadlineError], [])
 
 
-def test_a_small_request_behind_a_backlog_is_dropped_if_its_caller_leaves(classifier):
-    harness, caller = Harness(classifier), Caller("POST", "http", "/", {})
+def test_a_small_request_behind_a_backlog_is_dropped_if_its_caller_leaves(classifier, batch_classifier):
+    harness, caller = Harness(batch_classifier), Caller("POST", "http", "/", {})
     caller.left.set()
     *_, dropped = harness.together(*[[LONG_TEXT]] * 400, (["unwanted"], None, caller))
     assert isinstance(dropped, CallerLeftError)
     assert not any("unwanted" in call for call in harness.calls)
 
 
-def test_while_a_large_request_runs_another_times_out_and_a_small_one_is_answered(classifier):
-    harness = Harness(classifier, timeout=1)
+def test_while_a_large_request_runs_another_times_out_and_a_small_one_is_answered(classifier, batch_classifier):
+    harness = Harness(batch_classifier, timeout=1)
 
     async def scenario():
         blocked = await harness.block()
@@ -129,8 +129,8 @@ def test_while_a_large_request_runs_another_times_out_and_a_small_one_is_answere
     assert not any("late" in call for call in harness.calls)
 
 
-def test_a_large_request_stops_after_the_slice_in_which_its_caller_leaves(classifier):
-    harness, caller = Harness(classifier), Caller("POST", "http", "/", {})
+def test_a_large_request_stops_after_the_slice_in_which_its_caller_leaves(classifier, batch_classifier):
+    harness, caller = Harness(batch_classifier), Caller("POST", "http", "/", {})
 
     async def scenario():
         blocked = await harness.block(caller)

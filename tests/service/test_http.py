@@ -145,7 +145,8 @@ def test_a_client_that_asks_leave_and_does_not_wait_keeps_its_connection(server)
 
 
 def test_a_fault_of_our_own_is_logged_and_fails_only_its_request(bundle):
-    broken = "import textcnn_model, textcnn_service.cli as cli; del textcnn_model.Classifier.why_not_explainable"
+    broken = "import textcnn_model.batch_classifier as m, textcnn_service.cli as cli"
+    broken += "; del m.BatchClassifier.why_not_explainable"
     with serving(bundle, command=[sys.executable, "-c", f"{broken}; cli.main()"]) as server:
         with server.connect() as connection:
             last = post_bytes({"text": "refund"}, headers="Connection: close\r\n")

@@ -17,14 +17,14 @@ CHUNKED = b"POST /predict HTTP/1.1\r\nHost: x\r\nX-Request-ID: mine\r\nTransfer-
 LARGE = {"texts": ["wait", *["my card " * 10] * 9_998], "top_k": 1}
 GATED = """
 import os, time
-from textcnn_model import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_service.cli import main
-run = Classifier.run
+run = BatchClassifier.run
 def run_when_allowed(self, texts):
     while "wait" in texts and not os.path.exists("gate"):
         time.sleep(0.01)
     return run(self, texts)
-Classifier.run = run_when_allowed
+BatchClassifier.run = run_when_allowed
 main()
 """
 

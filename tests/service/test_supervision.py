@@ -59,12 +59,12 @@ def test_no_worker_is_killed_after_the_whole_server_was_suspended(bundle):
 def test_a_load_that_holds_the_interpreter_for_long_is_waited_for(bundle_copy, tmp_path):
     prelude = """
 import ctypes
-from textcnn_model.classifier import Classifier
-load = Classifier.__init__
+from textcnn_model.batch_classifier import BatchClassifier
+load = BatchClassifier.__init__
 def load_slowly(*arguments, **options):
     ctypes.PyDLL(None).sleep(23)
     load(*arguments, **options)
-Classifier.__init__ = load_slowly
+BatchClassifier.__init__ = load_slowly
 """
     with serving(bundle_copy, "--workers=2", env=with_prelude(tmp_path, prelude)) as server:
         before = pids(server)
@@ -74,7 +74,7 @@ Classifier.__init__ = load_slowly
 
 
 @pytest.mark.parametrize(
-    "step", ["telemetry.recording:ModelMetrics.forget", "core.service:Classifier.release_spare_memory"]
+    "step", ["telemetry.recording:ModelMetrics.forget", "core.service:BatchClassifier.release_spare_memory"]
 )
 def test_timeouts_go_on_when_other_periodic_work_fails(bundle, tmp_path, step):
     module, name = step.split(":")
@@ -106,8 +106,8 @@ def test_out_of_descriptors_callers_wait_and_the_log_says_why(bundle, workers):
 def test_a_worker_that_cannot_reload_is_replaced_by_one_with_the_new_version(bundle_copy, tmp_path):
     prelude = """
 import signal
-from textcnn_model.classifier import Classifier
-signal.signal(signal.SIGUSR1, lambda *_: setattr(Classifier, "__init__", lambda *_, **__: 1 / 0))
+from textcnn_model.batch_classifier import BatchClassifier
+signal.signal(signal.SIGUSR1, lambda *_: setattr(BatchClassifier, "__init__", lambda *_, **__: 1 / 0))
 """
     with serving(bundle_copy, "--workers=2", env=with_prelude(tmp_path, prelude), client=NEW_CONNECTIONS) as server:
         broken, healthy = server.workers()

@@ -37,6 +37,22 @@ class TextRules(msgspec.Struct, frozen=True):
         return max(2**18, 16 * self.max_tokens)
 
 
+class Target(msgspec.Struct, frozen=True):
+    """A label is given if its probability reaches `threshold`, which was chosen for that precision or recall."""
+
+    label: str
+    measure: Literal["precision", "recall"]
+    rate: Rate
+    threshold: Rate = 0.5
+
+
+class TargetScores(msgspec.Struct, frozen=True):
+    target: Target
+    precision: float
+    recall: float
+    interval: tuple[float, float]  # Of the target's measure, at 95% confidence.
+
+
 class Scores(msgspec.Struct, frozen=True):
     """How well a model did on labelled rows. Rates run from 0 to 1."""
 
@@ -51,6 +67,13 @@ class Scores(msgspec.Struct, frozen=True):
     kept_accuracy_interval: tuple[float, float] | None = None
     unseen_rows: int = 0  # With a label that the model never saw.
     unseen_accepted: float | None = None  # The share of those that were kept.
+    micro_f1: float | None = None  # Multi-label only, as is the next.
+    precision_at: dict[int, float] = {}  # The share of a row's k likeliest labels that apply.
+    targets: tuple[TargetScores, ...] = ()
+
+    @property
+    def headline(self) -> float:
+        return self.accuracy if self.micro_f1 is None else self.micro_f1
 
 
 class TokenRates(msgspec.Struct, frozen=True):
@@ -79,7 +102,7 @@ class TeacherRecord(msgspec.Struct, frozen=True):
     encoders: tuple[str, ...]
     unlabelled_texts: int
     made_up_texts: int
-    accuracy_without: float | None  # Of the same recipe with no teacher, on the same held-out rows.
+    accuracy_without: float | None  # Of the same recipe with no teacher. For a multi-label model it is micro-F1.
 
 
 class TrainingRecord(msgspec.Struct, frozen=True):
@@ -102,6 +125,9 @@ class TrainingRecord(msgspec.Struct, frozen=True):
     validation_folds: int = 0  # The runs that held rows out. With none, the model itself was measured.
     teacher: TeacherRecord | None = None
     why_no_teacher: str | None = None
+    labels_with_no_rows: tuple[str, ...] = ()  # They were learnt from their names alone.
+    commonest_share: float | None = None  # The accuracy of always giving the commonest answer.
+    suspected_noise: float | None = None  # About how many labels are wrong, if that seems to hold the model back.
 
 
 class ImportRecord(msgspec.Struct, frozen=True):
@@ -128,6 +154,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     labels: Annotated[tuple[str, ...], msgspec.Meta(min_length=2)]
     label_thresholds: tuple[float, ...] | None = None  # Multi-label only: the probability from which each applies.
     threshold: Rate | None = None  # The certainty under which the model abstains.
+    targets: tuple[Target, ...] = ()
     text_fields: tuple[str, ...] = ()  # The columns that were joined to make a text.
     text_rules: TextRules
     architecture: Architecture | None  # None is a graph that was imported as it is.
@@ -144,6 +171,8 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         multi_label = self.architecture.multi_label if self.architecture else self.multi_label
         if multi_label != self.multi_label or len(self.label_thresholds or ()) != len(self.labels) * multi_label:
             raise ValueError("a multi-label model, and no other, has one threshold for each label")
+        if not {target.label for target in self.targets} <= set(self.labels):
+            raise ValueError("a target is for a label that the model does not have")
 
     @property
     def multi_label(self) -> bool:

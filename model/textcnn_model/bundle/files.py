@@ -49,7 +49,7 @@ class Bundle:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
         name = Path(os.path.normpath(local_path(path).absolute())).name
-        folder = FolderSwap(Path(path), FILE_NAMES).current()
+        folder = FolderSwap(local_path(path), FILE_NAMES).current()
         if not folder.is_dir():
             raise BundleError(f"no model folder at {path}; give the folder that `textcnn train --out` wrote")
         files = {}
@@ -57,15 +57,16 @@ class Bundle:
             with suppress(OSError):  # It is an error only if the file is needed.
                 files[file_name] = _OpenFile(folder / file_name)
         try:
-            fields = msgspec.json.decode(_read(folder / CONFIG_FILE, files.pop(CONFIG_FILE, None)), type=dict[str, Any])
+            written = _read(folder / CONFIG_FILE, files.get(CONFIG_FILE))
+            fields = msgspec.json.decode(written, type=dict[str, Any])
             _check_format(folder, fields.get("format_version"))
-            config = msgspec.convert(migrate_config(fields), Config)
+            config = msgspec.convert(migrate_config(fields), Config, str_keys=True)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise damaged(folder / CONFIG_FILE, str(error)) from error
         # The records change no prediction, so two runs with one seed share a version.
         fields = {name: value for name, value in fields.items() if name not in ("imported", "quantization")}
         content = msgspec.json.encode(fields | {"training": None}, order="sorted")
-        return cls(name, folder, config, _checksum(content)[:12], files)
+        return cls(name, folder, config, _checksum(content)[:12], {**files, CONFIG_FILE: written})
 
     def read(self, file_name: str) -> bytes:
         """A file's bytes, checked. Use these rather than the path, which may change at any time."""
@@ -79,10 +80,11 @@ class Bundle:
         return content
 
     def in_memory(self) -> "Bundle":
-        """A copy that needs no folder, and pickles. Serving needs no weights, so those may be missing."""
-        files = {name: self.read(name) for name in (GRAPH_FILE, TOKENIZER_FILE)}
-        with suppress(BundleError):
-            files[WEIGHTS_FILE] = self.read(WEIGHTS_FILE)
+        """A copy that needs no folder, and pickles. The files that serving does not need may be missing."""
+        files = {name: self.read(name) for name in (CONFIG_FILE, GRAPH_FILE, TOKENIZER_FILE)}
+        for name in (WEIGHTS_FILE, *RECORD_FILES):
+            with suppress(BundleError):
+                files[name] = self.read(name)
         return replace(self, files=files)
 
 
@@ -91,7 +93,7 @@ class Destination:
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         self.path = local_path(path)
-        self._overwrite = overwrite
+        self.name, self._overwrite = self.path.absolute().name, overwrite
         self._check_not_a_link()
         self._swap = FolderSwap(self.path, FILE_NAMES)
         with self._claimed():
@@ -101,9 +103,17 @@ class Destination:
         """Put the bundle in place, whole or not at all."""
         checksums = {name: _checksum(content) for name, content in files.items()}
         config = msgspec.structs.replace(config, format_version=FORMAT_VERSION, checksums=checksums)
+        self._put({**files, CONFIG_FILE: msgspec.json.format(msgspec.json.encode(config)) + b"\n"})
+
+    def copy(self, bundle: Bundle) -> None:
+        """Byte for byte, so that it keeps its format and its version."""
+        bundle = bundle.in_memory()
+        self._put({name: bundle.read(name) for name in bundle.files})
+
+    def _put(self, files: Mapping[str, bytes]) -> None:
         self._check_not_a_link()  # Everything is checked again, as training takes minutes.
         with self._claimed():
-            self._swap.replace({**files, CONFIG_FILE: msgspec.json.format(msgspec.json.encode(config)) + b"\n"})
+            self._swap.replace(files)
 
     @contextmanager
     def _claimed(self) -> Iterator[None]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from textcnn_model.data.read_options import ReadOptions
-from textcnn_model.errors import DataError, listing
+from textcnn_model.errors import DataError, NoLabelsError, listing
 from textcnn_model.fields import name_key
+from textcnn_model.prediction import PROBABILITY_PREFIX
 
-PROBABILITY_PREFIX = "probability_"
 _SCORED = re.compile(f".*?{PROBABILITY_PREFIX}")  # After any --prefix.
 
 
@@ -49,7 +49,8 @@ class Role:
         advice = f"give a name, or a position from 1, with --{self.name}-column{self.advice}"
         if columns and columns[0].startswith("'"):
             advice = f"if ' quotes the cells, give --quote-char \"'\"; or else {advice}"
-        raise DataError(f"{problem}; the columns are {listing(columns, 30)}; {advice}")
+        kind = NoLabelsError if self is LABEL and not found else DataError
+        raise kind(f"{problem}; the columns are {listing(columns, 30)}; {advice}")
 
 
 def text_matches(columns: Sequence[str], options: ReadOptions) -> list[int]:
@@ -79,7 +80,12 @@ def find_label_columns(columns: Sequence[str], options: ReadOptions) -> dict[int
         if starting := [index for index, name in enumerate(columns) if prefix and name.startswith(prefix)]:
             labels |= {index: columns[index].removeprefix(prefix).strip() for index in starting}
         else:
-            index = LABEL.find(columns, each)
+            try:
+                index = LABEL.find(columns, each)
+            except NoLabelsError as error:  # With only some of its label columns, a file is not simply unlabelled.
+                if labels or any(LABEL.matches(columns, other) for other in wanted if other and not other.isdecimal()):
+                    raise DataError(str(error)) from None
+                raise
             labels[index] = columns[index].strip().removeprefix(PROBABILITY_PREFIX)
     return labels
 

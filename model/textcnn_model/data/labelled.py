@@ -1,22 +1,24 @@
-"""Labelled texts from a file."""
+"""Labelled and unlabelled texts from files."""
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from textcnn_model.data.cells import as_string, text_of
 from textcnn_model.data.columns import find_label_columns, find_text_columns, label_matches, text_matches
 from textcnn_model.data.example import Example
-from textcnn_model.data.formats import Part, find_parts, open_table
+from textcnn_model.data.hashing import text_hashes
 from textcnn_model.data.labels import Cell, as_cell, for_each_row, read_labels, with_class_names
 from textcnn_model.data.lines import naming_the_file
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.records import LAYOUTS
-from textcnn_model.data.splits import refuse_split_parts
+from textcnn_model.data.source import DataSource, Piece, files_source
 from textcnn_model.data.table import Place, Table, describe
 from textcnn_model.data.warnings import log_warnings
-from textcnn_model.errors import DataError, listing
+from textcnn_model.errors import DataError, NoLabelsError, listing
 from textcnn_model.fields import name_key
 
 logger = logging.getLogger(__name__)
@@ -27,6 +29,10 @@ class Labelled(NamedTuple):
     fields: tuple[str, ...] = ()  # The names of the text columns, if the user chose them.
     file_name: str | None = None
     unlabelled: Sequence[str] = ()
+    unlabelled_rows: Sequence[int] = ()  # Where each of those is in `places`.
+    places: Sequence[Place] = ()  # Of every row.
+    label_columns: Sequence[str] = ()
+    names: Sequence[Example] = ()  # For each label that the user listed, its name and description as a text.
 
 
 class _Columns(NamedTuple):
@@ -35,68 +41,94 @@ class _Columns(NamedTuple):
     labels: list[Cell]
     text_names: list[str]
     label_names: list[str]
+    why_no_labels: str = ""
 
 
 def read_labelled(
-    path: Path, options: ReadOptions, multi_label: bool = False, model_labels: Collection[str] = ()
+    source: Path | DataSource,
+    options: ReadOptions,
+    multi_label: bool = False,
+    model_labels: Collection[str] = (),
+    labels_needed: bool = True,
 ) -> Labelled:
     """Every row that has a label, and the texts of the others. Anything that looks like a slip is reported.
 
     An empty list of labels is an answer too, if some row has several or the file is for a `multi_label` model.
     Where a label has several spellings, such as `1` and `1.0`, the one in `model_labels` is used.
+    Of several files, some may have no label column. A labelled row stands in for its unlabelled copies.
     """
-    with naming_the_file(path):
-        parts = find_parts(path)
-        refuse_split_parts(path, [part.name for part in parts])
-    if len(parts) > 1:
-        logger.info("%s: its %d files are read as one table", path, len(parts))
-    first, *others = (_read_part(part, options, model_labels, len(parts) > 1) for part in parts)
-    places, texts, cells, text_names, label_names = first
-    for other in others:
-        places += other.places
-        texts += other.texts
-        cells += other.labels
-    with naming_the_file(path):
+    source = files_source([source]) if isinstance(source, Path) else source
+    pieces = [_read_piece(piece, options, model_labels) for piece in source.pieces]
+    if lacking := [each.why_no_labels for each in pieces if each.why_no_labels]:
+        if labels_needed and (len(source.titles) == 1 or len(lacking) == len(pieces)):
+            raise NoLabelsError(lacking[0])
+        for piece, read in zip(source.pieces, pieces, strict=True):
+            if read.why_no_labels:
+                logger.info(
+                    "%s has no label column, so its %s rows are unlabelled", piece.title, f"{len(read.texts):,}"
+                )
+    places = [place for each in pieces for place in each.places]
+    texts, cells = [text for each in pieces for text in each.texts], [cell for each in pieces for cell in each.labels]
+    text_names, label_names = pieces[0].text_names, next((each.label_names for each in pieces if each.label_names), [])
+    with naming_the_file(source.title):
         row_labels, probabilities = read_labels(cells, places, options.label_separator, multi_label, model_labels)
-        rows = list(zip(texts, row_labels, places, strict=True))
-        examples = [
-            Example(text, labels, place, soft)
-            for (text, labels, place), soft in zip(rows, probabilities, strict=True)
-            if labels is not None
-        ]
-        if not any(example.labels for example in examples):
-            raise DataError(f"no row has a label in column {listing(label_names)}")
-        if not any(example.text.strip() for example in examples):
-            raise DataError(f"no row has a text in column {listing(text_names)}")
-    unlabelled = {place: text for text, labels, place in rows if labels is None and text.strip()}
-    log_warnings(path, examples, list(unlabelled), model_labels)
+    rows = zip(texts, row_labels, places, probabilities, strict=True)
+    examples = [Example(text, labels, place, soft) for text, labels, place, soft in rows if labels is not None]
+    if labels_needed and not any(example.labels for example in examples):
+        raise NoLabelsError(f"{source.title}: no row has a label in column {listing(label_names)}")
+    if not any(map(str.strip, [example.text for example in examples] or texts)):
+        raise DataError(f"{source.title}: no row has a text in column {listing(text_names)}")
+    unlabelled = _unlabelled_rows(texts, row_labels)
+    # If labels are still being gathered, a row without one is no slip.
+    slips = [places[row] for row in unlabelled] if labels_needed and not lacking else []
+    log_warnings(source.title, examples, slips, model_labels)
     fields = _fields(text_names) if options.text_columns else ()
-    return Labelled(examples, fields, path.absolute().name, list(unlabelled.values()))
+    name = ", ".join(Path(title).absolute().name for title in source.titles)
+    return Labelled(examples, fields, name, [texts[row] for row in unlabelled], unlabelled, places, label_names)
 
 
-def read_texts(path: Path, options: ReadOptions) -> list[str]:
-    """Every text that is not blank, whether or not the file has labels. A lone column needs no usual name."""
-    with naming_the_file(path):
-        parts = find_parts(path)
+def read_texts(source: Path | DataSource, options: ReadOptions) -> list[str]:
+    """Every text that is not blank, whether or not the file has labels."""
+    source = files_source([source], splits_allowed=True) if isinstance(source, Path) else source
     texts: list[str] = []
-    for part in parts:
-        with naming_the_file(part.path):
-            table = open_table(part, options)
-            if (lone := len(table.columns) == 1) and not text_matches(table.columns, ReadOptions()):
-                logger.info("%s: the texts are read from its only column, headed %s", path, listing(table.columns))
-            for places, cells in _cells(table, [0] if lone else find_text_columns(table.columns, options)):
+    for piece in source.pieces:
+        with naming_the_file(piece.title):
+            table = piece.open(options)
+            for places, cells in _cells(table, _text_columns(table, options)):
                 texts += filter(str.strip, for_each_row(text_of, cells, places))
     if not texts:
-        raise DataError(f"{path}: no row has a text")
+        raise DataError(f"{source.title}: no row has a text")
     return texts
 
 
-def _read_part(part: Part, options: ReadOptions, model_labels: Collection[str], one_of_several: bool) -> _Columns:
-    with naming_the_file(part.path):
-        table = open_table(part, options)
+def _text_columns(table: Table, options: ReadOptions) -> list[int]:
+    """A lone column needs no usual name."""
+    if len(table.columns) > 1 or label_matches(table.columns, options):
+        return find_text_columns(table.columns, options)
+    if not text_matches(table.columns, options):
+        logger.info("%s: the texts are read from its only column, headed %s", table.path.name, listing(table.columns))
+    return [0]
+
+
+def _unlabelled_rows(texts: list[str], labels: list[tuple[str, ...] | None]) -> list[int]:
+    """Apostrophes do not tell copies apart, as a cell that looks like a formula gets one on its way to a sheet."""
+    is_labelled = np.array([each is not None for each in labels])
+    if is_labelled.all():
+        return []
+    hashes = text_hashes(text.replace("'", "") for text in texts)
+    return [row for row in np.flatnonzero(~np.isin(hashes, hashes[is_labelled])).tolist() if texts[row].strip()]
+
+
+def _read_piece(piece: Piece, options: ReadOptions, model_labels: Collection[str]) -> _Columns:
+    with naming_the_file(piece.title):
+        table, why_no_labels = piece.open(options), ""
         if len(label_matches(table.columns, options)) < max(len(options.label_columns), 1):
             table.find_later_columns()  # The file may start with its unlabelled rows.
-        texts, labels = find_text_columns(table.columns, options), find_label_columns(table.columns, options)
+        texts = _text_columns(table, options)
+        try:
+            labels = find_label_columns(table.columns, options)
+        except NoLabelsError as error:
+            labels, why_no_labels = {}, f"{piece.title}: {error}"
         text_names, label_names = ([table.columns[index].strip() for index in each] for each in (texts, labels))
         if both := [table.columns[index] for index in labels if index in texts]:
             raise DataError(f"column {listing(both)} cannot hold both the texts and the labels")
@@ -104,18 +136,18 @@ def _read_part(part: Part, options: ReadOptions, model_labels: Collection[str], 
         def label_cell(row: Sequence[object]) -> Cell:
             if len(labels) > 1:
                 return dict(zip(labels.values(), (as_string(cell).strip() for cell in row[len(texts) :]), strict=True))
-            cell = as_cell(row[-1])
+            cell = as_cell(row[-1]) if labels else None
             if table.label_separator and isinstance(cell, str) and table.label_separator in cell:
                 return cell.replace(options.label_separator or " ", table.label_separator).split(table.label_separator)
             return cell
 
         _refuse_rejected_rows(table, [*texts, *labels])
-        read = _Columns([], [], [], text_names, label_names)
+        read = _Columns([], [], [], text_names, label_names, why_no_labels)
         for places, rows in _cells(table, [*texts, *labels]):
             read.texts.extend(for_each_row(lambda row: text_of(row[: len(texts)]), rows, places))
             read.labels.extend(for_each_row(label_cell, rows, places))
-            read.places.extend([f"{part.name} {describe([each])}" for each in places] if one_of_several else places)
-    if names := table.class_names(table.keys[min(labels)]):
+            read.places.extend([f"{piece.prefix} {describe([each])}" for each in places] if piece.prefix else places)
+    if labels and (names := table.class_names(table.keys[min(labels)])):
         return read._replace(labels=with_class_names(read.labels, names, model_labels))
     return read
 

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 from textcnn_model.data.example import Example, where
 from textcnn_model.data.table import Place, describe
@@ -20,7 +19,7 @@ _SEPARATORS, _WORD_JOINERS = ("|", ";", "#", ","), ("+", "/", "&", "::", ":", " 
 
 
 def log_warnings(
-    path: Path, examples: Sequence[Example], unlabelled: Sequence[Place], model_labels: Collection[str]
+    path: str, examples: Sequence[Example], unlabelled: Sequence[Place], model_labels: Collection[str]
 ) -> None:
     labels = [label for label, _ in Counter(label for each in examples for label in each.labels).most_common()]
     notes = [
@@ -87,13 +86,18 @@ def _joined_labels(examples: Sequence[Example], labels: Sequence[str], known: se
             return
 
 
-def _conflicts(examples: Sequence[Example]) -> Iterator[str]:
+def texts_with_two_labels(examples: Sequence[Example]) -> list[list[Example]]:
+    """For each text whose copies disagree, those rows."""
     hashes = [hash(example.text.strip().casefold()) for example in examples]
     counts, copies = Counter(hashes), defaultdict(list)
     for value, example in zip(hashes, examples, strict=True):
         if counts[value] > 1 and example.text.strip():
             copies[value].append(example)
-    conflicts = [rows for rows in copies.values() if len({frozenset(each.labels) for each in rows}) > 1]
+    return [rows for rows in copies.values() if len({frozenset(each.labels) for each in rows}) > 1]
+
+
+def _conflicts(examples: Sequence[Example]) -> Iterator[str]:
+    conflicts = texts_with_two_labels(examples)
     for rows in conflicts[:MAX_OF_A_KIND]:
         labels = listing(dict.fromkeys(label for each in rows for label in each.labels))
         yield f"one text has different labels ({labels}) on {where(rows)}"

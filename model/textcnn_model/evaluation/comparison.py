@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from textcnn_model.bundle.config import Scores
 from textcnn_model.data.hashing import text_hashes
 from textcnn_model.evaluation.outcomes import Outcomes
-from textcnn_model.evaluation.scores import Z_95, class_scores, overall_scores
+from textcnn_model.evaluation.scores import Z_95, class_scores, micro_f1, overall_scores
 
 # The interval allows for the luck of the rows. Two seeds of one recipe also truly differ, by up to about this.
 _SEED_NOISE = 0.005
@@ -33,7 +33,7 @@ class ClassChange(msgspec.Struct, frozen=True):
 
 class Comparison(msgspec.Struct, frozen=True):
     old: Scores
-    difference: float  # In accuracy, new less old.
+    difference: float  # New less old, in accuracy or, for multi-label models, in micro-F1.
     difference_interval: tuple[float, float]  # At 95% confidence.
     worse: bool  # Beyond noise.
     worse_classes: list[ClassChange]  # The largest fall first.
@@ -44,10 +44,10 @@ class Comparison(msgspec.Struct, frozen=True):
 def compare(new: Outcomes, old: Outcomes) -> Comparison:
     """The two have the same rows, in the same order."""
     text_of_row = np.unique(text_hashes(example.text for example in new.examples), return_inverse=True)[1]
-    interval = _paired_interval(new.correct.astype(int) - old.correct, text_of_row)
+    interval = _paired_interval(_contributions(new) - _contributions(old), text_of_row)
     return Comparison(
         old=overall_scores(old),
-        difference=float(new.correct.mean() - old.correct.mean()),
+        difference=micro_f1(new) - micro_f1(old),
         difference_interval=interval,
         worse=interval[1] < -_SEED_NOISE,
         worse_classes=sorted(_worse_classes(new, old, text_of_row), key=lambda each: each.new_f1 - each.old_f1),
@@ -56,7 +56,13 @@ def compare(new: Outcomes, old: Outcomes) -> Comparison:
     )
 
 
-def _paired_interval(gains: NDArray[np.int64], text_of_row: NDArray[np.intp], z: float = Z_95) -> tuple[float, float]:
+def _contributions(outcomes: Outcomes) -> NDArray[np.float64]:
+    """Numbers whose mean is micro-F1, and varies as that does (the delta method). With one label a row, 1 or 0."""
+    score = micro_f1(outcomes)
+    return score + (2 * outcomes.hits - score * outcomes.sizes) / (float(outcomes.sizes.mean()) or 1)
+
+
+def _paired_interval(gains: NDArray[np.float64], text_of_row: NDArray[np.intp], z: float = Z_95) -> tuple[float, float]:
     """Agresti and Min's (2005), which adds half a row of each outcome. Copies of a text count as one witness.
 
     A row's gain is 1 if only the new model is right, -1 if only the old one is, and otherwise 0.
@@ -76,7 +82,7 @@ def _worse_classes(new: Outcomes, old: Outcomes, text_of_row: NDArray[np.intp]) 
         label = before.label
         if not before.rows or (after := new_scores[label]).f1 >= before.f1:
             continue
-        gains = np.zeros(len(text_of_row), np.int64)
+        gains = np.zeros(len(text_of_row))
         gains[old_mistakes[label]] += 1
         gains[new_mistakes[label]] -= 1
         sure_fall = before.f1 - after.f1 >= _MIN_F1_FALL and _paired_interval(gains, text_of_row, _Z_999)[1] < 0

@@ -3,19 +3,19 @@
 import math
 from collections.abc import Iterator
 
-from textcnn_model.bundle.config import Config
+from textcnn_model.bundle.config import Config, Scores
 from textcnn_model.errors import listing
 from textcnn_model.evaluation.comparison import Comparison
 from textcnn_model.fields import name_key
 
-# A lower score passes as noise only if the rows rule out a loss of this much accuracy.
+# A lower score passes as noise only if the rows rule out a loss of this much.
 _MAX_HIDDEN_LOSS = 0.15
 _MAX_CLASSES_NAMED = 5
 
 
-def reasons_to_fail(new: Config, old: Config, comparison: Comparison) -> list[str]:
+def reasons_to_fail(new: Config, old: Config, scores: Scores, comparison: Comparison) -> list[str]:
     """Each is a sentence about the new model. With none, it passes."""
-    return [*_changes_in_kind(new, old), *_losses(comparison)]
+    return [*_changes_in_kind(new, old), *_missed_targets(scores), *_losses(comparison)]
 
 
 def _changes_in_kind(new: Config, old: Config) -> Iterator[str]:
@@ -30,6 +30,18 @@ def _changes_in_kind(new: Config, old: Config) -> Iterator[str]:
         yield "It was trained with a --target-accuracy that no threshold reached."
     elif old.threshold and not new.threshold:
         yield "It has no threshold, and the old one abstains when it is unsure. Train it with --target-accuracy."
+    aims = {(each.label, each.measure) for each in new.targets}
+    for each in (each for each in old.targets if (each.label, each.measure) not in aims):
+        yield f"It has no --target-{each.measure} for {listing([each.label])}, and the old one has {each.rate:g}."
+
+
+def _missed_targets(scores: Scores) -> Iterator[str]:
+    for each in scores.targets:
+        if each.interval[1] < (target := each.target).rate:
+            yield (
+                f"Its {target.measure} for {listing([target.label])} is {getattr(each, target.measure):.1%}, "
+                f"which is under its target of {target.rate:g} beyond noise."
+            )
 
 
 def _losses(comparison: Comparison) -> Iterator[str]:

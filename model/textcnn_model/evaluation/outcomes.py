@@ -9,29 +9,33 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.config import Config
-from textcnn_model.classifier import Classifier
 from textcnn_model.data.example import Example, where
-from textcnn_model.decisions import confidence_of
 from textcnn_model.errors import DataError, listing
-from textcnn_model.results import Output, abstentions
+from textcnn_model.options import Options
+from textcnn_model.results import Output, Results, abstentions
 
 logger = logging.getLogger(__name__)
+
+RANKS = (1, 3, 5)
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
     labels: tuple[str, ...]
-    score: float  # The highest probability.
+    score: float  # The probability of its first label.
     confidence: float  # The probability that the whole answer is right.
     certainty: float
     unreadable: bool
+    likeliest: tuple[str, ...] = ()  # Of a multi-label model, for precision at k.
 
 
 def answers_in(output: Output) -> list[Answer]:
-    labels = zip(output.label) if output.labels is None else map(tuple, output.labels)
-    confidence = confidence_of(output.probabilities, output.config.label_thresholds).tolist()
-    return list(map(Answer, labels, output.score, confidence, output.certainty, output.unreadable))
+    if output.labels is None:
+        return list(map(Answer, zip(output.label), output.score, output.score, output.certainty, output.unreadable))
+    labels, likeliest = map(tuple, output.labels), map(tuple, Results(output, Options()).top(RANKS[-1])[0])
+    return list(map(Answer, labels, output.score, output.certainty, output.certainty, output.unreadable, likeliest))
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Outcomes:
     threshold: float | None = None
 
     @classmethod
-    def of(cls, classifier: Classifier, examples: Sequence[Example], threshold: float | None = None) -> Self:
+    def of(cls, classifier: BatchClassifier, examples: Sequence[Example], threshold: float | None = None) -> Self:
         blocks = classifier.in_blocks([example.text for example in examples], answers_in)
         answers = [answer for block in blocks for answer in block]
         return cls(classifier.config, examples, answers, classifier.config.threshold_for(threshold))
@@ -55,6 +59,16 @@ class Outcomes:
     @cached_property
     def correct(self) -> NDArray[np.bool_]:
         return _flags(actual == predicted for actual, predicted in self.label_sets)
+
+    @cached_property
+    def hits(self) -> NDArray[np.int64]:
+        """How many of each row's labels were given."""
+        return np.array([len(actual & predicted) for actual, predicted in self.label_sets])
+
+    @cached_property
+    def sizes(self) -> NDArray[np.int64]:
+        """Each row's actual and predicted labels, counted together."""
+        return np.array([len(actual) + len(predicted) for actual, predicted in self.label_sets])
 
     @cached_property
     def unseen(self) -> NDArray[np.bool_]:

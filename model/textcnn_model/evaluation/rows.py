@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.config import Device
 from textcnn_model.bundle.files import HELD_OUT_FILE, ROWS_FILE, Bundle
-from textcnn_model.classifier import Classifier
 from textcnn_model.data.example import Example
 from textcnn_model.data.hashing import on_record
 from textcnn_model.data.labelled import read_labelled
 from textcnn_model.data.read_options import ReadOptions
+from textcnn_model.data.source import DataSource
 from textcnn_model.data.spelling import spellings
 from textcnn_model.data.table import Place
 from textcnn_model.errors import DataError, listing
@@ -41,8 +41,13 @@ class FairRows(NamedTuple):
         """The old model's labels are spelled as the new model spells them, so that the two can be compared."""
         outcomes_of = partial(_outcomes, device=device, threshold=threshold, held_out=not _from_one_run(new, old))
         outcomes, respell = outcomes_of(old, self.for_old), self.new_spelling.__getitem__
-        answers = [replace(each, labels=tuple(map(respell, each.labels))) for each in outcomes.answers]
-        config = msgspec.structs.replace(old.config, labels=tuple(dict.fromkeys(map(respell, old.config.labels))))
+        answers = [
+            replace(each, labels=tuple(map(respell, each.labels)), likeliest=tuple(map(respell, each.likeliest)))
+            for each in outcomes.answers
+        ]
+        labels = tuple(dict.fromkeys(map(respell, old.config.labels)))
+        targets = tuple(msgspec.structs.replace(each, label=respell(each.label)) for each in old.config.targets)
+        config = msgspec.structs.replace(old.config, labels=labels, targets=targets)
         return outcomes_of(new, self.for_new), replace(outcomes, config=config, answers=answers)
 
 
@@ -50,7 +55,7 @@ def _outcomes(
     bundle: Bundle, examples: list[Example], device: Device, threshold: float | None, held_out: bool
 ) -> Outcomes:
     """With `held_out`, the answer for a training row is that of the run that left it out."""
-    outcomes = Outcomes.of(Classifier(bundle, device), examples, threshold)
+    outcomes = Outcomes.of(BatchClassifier(bundle, device), examples, threshold)
     stored = held_out_answers(bundle, examples) if held_out else outcomes.answers
     return replace(outcomes, answers=[fair or own for fair, own in zip(stored, outcomes.answers, strict=True)])
 
@@ -60,8 +65,8 @@ def _from_one_run(new: Bundle, old: Bundle) -> bool:
     return new.config.checksums.get(HELD_OUT_FILE) == old.config.checksums.get(HELD_OUT_FILE)
 
 
-def rows_for(bundle: Bundle, file: Path, options: ReadOptions, threshold: float | None) -> list[Example]:
-    config, examples = bundle.config, _read(bundle, file, options)
+def rows_for(bundle: Bundle, source: DataSource, options: ReadOptions, threshold: float | None) -> list[Example]:
+    config, examples = bundle.config, _read(bundle, source, options)
     # A model that can abstain may be tested on a file that has only labels it never saw.
     abstains = config.threshold_for(threshold) is not None
     check_labels(examples, config.labels, config.multi_label, all_may_be_unseen=abstains)
@@ -78,19 +83,23 @@ def trained_on(bundle: Bundle, examples: Sequence[Example]) -> set[Place] | None
     }
 
 
-def fair_rows(new: Bundle, old: Bundle, file: Path, options: ReadOptions) -> FairRows:
+def fair_rows(new: Bundle, old: Bundle, source: DataSource, options: ReadOptions) -> FairRows:
     read_alike = all(getattr(new.config, name) == getattr(old.config, name) for name in _READ_BY)
-    for_new = _read_own_columns(new, file, options)
-    for_old = for_new if read_alike else _read_own_columns(old, file, options)
+    for_new = _read_own_columns(new, source, options)
+    for_old = for_new if read_alike else _read_own_columns(old, source, options)
     shared = {example.place for example in for_new} & {example.place for example in for_old}
     fair = set(shared)
     for bundle, examples in ((new, for_new), (old, for_old)):
         if (trained := trained_on(bundle, examples)) is None:
-            logger.warning("%s has no record of its training rows; any that are in %s flatter it", bundle.name, file)
+            logger.warning(
+                "%s has no record of its training rows; any that are in %s flatter it", bundle.name, source.title
+            )
         held_out = {example.place for example in compress(examples, held_out_answers(bundle, examples))}
         fair -= (trained or set()) - held_out
     if not fair:
-        raise DataError(f"one model or the other was trained on every row of {file}; compare them on other rows")
+        raise DataError(
+            f"one model or the other was trained on every row of {source.title}; compare them on other rows"
+        )
     for_new, for_old = ([each for each in examples if each.place in fair] for examples in (for_new, for_old))
     for bundle, examples in ((new, for_new), (old, for_old)):
         check_labels(examples, bundle.config.labels, bundle.config.multi_label, model=bundle.name)
@@ -110,19 +119,19 @@ def _new_spelling(new: Bundle, old: Bundle, for_new: list[Example], for_old: lis
     return {label: spelling[label] for label in old.config.labels}
 
 
-def _read_own_columns(bundle: Bundle, file: Path, options: ReadOptions) -> list[Example]:
+def _read_own_columns(bundle: Bundle, source: DataSource, options: ReadOptions) -> list[Example]:
     """Prefer the model's own columns to `--text-column`, as only their text matches its record of training rows."""
     if options.text_columns and (fields := bundle.config.text_fields):
         with suppress(DataError):
-            return _read(bundle, file, replace(options, text_columns=fields))
+            return _read(bundle, source, replace(options, text_columns=fields))
     try:
-        return _read(bundle, file, options)
+        return _read(bundle, source, options)
     except DataError as error:
         raise DataError(f"for {bundle.name}: {error}") from error
 
 
-def _read(bundle: Bundle, file: Path, options: ReadOptions) -> list[Example]:
+def _read(bundle: Bundle, source: DataSource, options: ReadOptions) -> list[Example]:
     config = bundle.config
     return read_labelled(
-        file, replace(options, model_fields=config.text_fields), config.multi_label, config.labels
+        source, replace(options, model_fields=config.text_fields), config.multi_label, config.labels
     ).examples

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from textcnn_model.bundle.config import CONFIDENCE_EDGES, Scores
-from textcnn_model.evaluation.outcomes import Outcomes
+from textcnn_model.bundle.config import CONFIDENCE_EDGES, Scores, Target, TargetScores
+from textcnn_model.evaluation.outcomes import RANKS, Outcomes
 
-Z_95 = 1.96
+Z_95, Z_90_ONE_SIDED = 1.96, 1.28
 
 
 class ClassScores(msgspec.Struct, frozen=True):
@@ -32,7 +32,7 @@ def overall_scores(outcomes: Outcomes) -> Scores:
     rows, accuracy = len(outcomes.examples), float(outcomes.correct.mean())
     gaps = [each.rows * abs(each.confidence - each.accuracy) for each in confidence_bins(outcomes)]
     f1 = [each.f1 for each in class_scores(outcomes)]
-    kept = outcomes.kept(outcomes.threshold)
+    kept, multi_label = outcomes.kept(outcomes.threshold), outcomes.config.multi_label
     kept_accuracy = _rate(outcomes.correct[kept])
     return Scores(
         rows=rows,
@@ -46,7 +46,27 @@ def overall_scores(outcomes: Outcomes) -> Scores:
         kept_accuracy_interval=None if kept_accuracy is None else wilson_interval(kept_accuracy, int(kept.sum())),
         unseen_rows=int(outcomes.unseen.sum()),
         unseen_accepted=_rate(kept[outcomes.unseen]),
+        micro_f1=micro_f1(outcomes) if multi_label else None,
+        precision_at={k: _precision_at(k, outcomes) for k in RANKS if multi_label and k < len(outcomes.config.labels)},
+        targets=tuple(_target_scores(target, outcomes) for target in outcomes.config.targets),
     )
+
+
+def micro_f1(outcomes: Outcomes) -> float:
+    """With one label a row, this is the accuracy."""
+    return float(2 * outcomes.hits.sum() / max(outcomes.sizes.sum(), 1))
+
+
+def _precision_at(k: int, outcomes: Outcomes) -> float:
+    rows = zip(outcomes.label_sets, outcomes.answers, strict=True)
+    return sum(len(actual.intersection(said.likeliest[:k])) for (actual, _), said in rows) / k / len(outcomes.answers)
+
+
+def _target_scores(target: Target, outcomes: Outcomes) -> TargetScores:
+    actual, given = np.array([[target.label in each for each in pair] for pair in outcomes.label_sets]).T
+    counted = actual[given] if target.measure == "precision" else given[actual]
+    interval = wilson_interval(float(counted.mean()), len(counted)) if len(counted) else (0, 1)
+    return TargetScores(target, _rate(actual[given]) or 0, _rate(given[actual]) or 0, interval)
 
 
 def class_scores(outcomes: Outcomes) -> list[ClassScores]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from ctypes.util import find_library
+from pathlib import Path
 from time import monotonic
 from typing import Any, get_args
 
@@ -33,6 +34,7 @@ _CUDA_OPTIONS |= {"arena_extend_strategy": "kSameAsRequested", "cudnn_conv_use_m
 # onnxruntime keeps the scratch memory of its largest call for good, unless a call tells it not to.
 # Fresh memory makes a call six times as slow, so a long text's is kept in case another follows.
 _SECONDS_TO_KEEP_MORE = 1
+_NVIDIA_DEVICE = Path("/dev/nvidiactl")
 
 
 class Session:
@@ -85,7 +87,8 @@ def _open(graph: bytes, device: Device, try_gpu: Trial) -> onnxruntime.Inference
     except DeviceError as error:
         if device == "cuda":
             raise
-        logger.info("Device auto chose the CPU (%s)", error)
+        if CUDA in onnxruntime.get_available_providers() or _NVIDIA_DEVICE.exists():
+            logger.info("Device auto chose the CPU (%s)", error)
         return _create(graph, CPU)
     if device == "auto":
         logger.info("Device auto chose CUDA")

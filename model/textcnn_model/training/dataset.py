@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from textcnn_model.data.hashing import text_hashes
 from textcnn_model.data.labelled import Labelled
 from textcnn_model.errors import DataError, listing
 from textcnn_model.evaluation.outcomes import check_labels
+from textcnn_model.evaluation.targets import check_targets
 from textcnn_model.evaluation.threshold import check_enough_rows
 from textcnn_model.training.folds import NEVER_HELD_OUT, assign_folds, without_copies
 from textcnn_model.training.recipe import Recipe
@@ -42,18 +44,18 @@ class Dataset(NamedTuple):
     folds: list[int]  # Of each example.
     held_out: dict[int | None, list[Example]]  # By fold. The rows of --dev are under None, as no run trains on them.
     unlabelled: list[str]
+    names: Sequence[Example] = ()  # Every run learns from these, and none is measured on them.
+
+    @property
+    def labels_with_no_rows(self) -> set[str]:
+        return {each.labels[0] for each in self.names} - _label_counts(self.examples).keys()
 
     def targets(self, examples: Sequence[Example]) -> NDArray[np.float32]:
-        """[rows, labels]: 1 where a row has that label, or its probability."""
-        matrix = np.zeros((len(examples), len(self.columns)), np.float32)
-        for row, example in enumerate(examples):
-            for label, probability in _target_of(example).items():
-                if label in self.columns:
-                    matrix[row, self.columns[label]] = probability
-        return matrix
+        return targets_of(examples, self.columns)
 
     def shares(self, examples: Sequence[Example]) -> NDArray[np.float32]:
-        """The mean target."""
+        """The mean target, of these rows and the names."""
+        examples = [*examples, *self.names]
         counts: dict[str, float] = dict.fromkeys(self.columns, 0)
         for example in examples:
             for label, probability in _target_of(example).items():
@@ -62,45 +64,68 @@ class Dataset(NamedTuple):
 
     def lesson(self, without_fold: int | None) -> Lesson:
         examples = [each for each, fold in zip(self.examples, self.folds, strict=True) if fold != without_fold]
-        texts, shares = [example.text for example in examples], self.shares(examples)
+        shares, examples = self.shares(examples), [*examples, *self.names]
+        texts = [example.text for example in examples]
         return Lesson(texts, lambda rows: self.targets([examples[row] for row in rows]), shares, self.multi_label)
+
+
+def columns_of(examples: Sequence[Example]) -> dict[str, int]:
+    labels = {label for example in examples for label in (*example.labels, *(example.probabilities or ()))}
+    return {label: column for column, label in enumerate(sorted(labels))}
+
+
+def targets_of(examples: Sequence[Example], columns: dict[str, int]) -> NDArray[np.float32]:
+    """[rows, labels]: 1 where a row has that label, or its probability."""
+    matrix = np.zeros((len(examples), len(columns)), np.float32)
+    for row, example in enumerate(examples):
+        for label, probability in _target_of(example).items():
+            if label in columns:
+                matrix[row, columns[label]] = probability
+    return matrix
 
 
 def make_dataset(data: Labelled, dev: Sequence[Example] | None, recipe: Recipe) -> Dataset:
     examples = data.examples
     counts, multi_label = _label_counts(examples), is_multi_label(examples)
-    logger.info("%s", _describe(counts, len(examples)))
-    _check_counts(counts, examples)
+    listed = [each.labels[0] for each in data.names]
+    logger.info("%s", _describe(Counter(dict.fromkeys(listed, 0) | counts), len(examples)))
+    if not listed:
+        _check_counts(counts, examples)
     if multi_label and recipe.balance_classes:
         raise DataError("--balance-classes needs one label a row; with several, each label gets its own threshold")
     several = [example for example in examples if len(example.labels) > 1]
     if 0 < len(several) <= max(_FEW_ROWS, _FEW_SHARE * len(examples)):
         logger.warning("The model will be multi-label only because of the several labels on %s", where(several))
-    labels = sorted({*counts, *(label for example in examples for label in example.probabilities or ())})
+    labels = list(columns := columns_of([*examples, *data.names]))
     held_out: dict[int | None, list[Example]] = {}
     if dev is None:
-        folds = assign_folds(examples)
+        folds = assign_folds(examples) if examples else []
         for fold in sorted(set(folds) - {NEVER_HELD_OUT}):
             held_out[fold] = [example for example, own in zip(examples, folds, strict=True) if own == fold]
     else:
         folds, held_out[None] = [NEVER_HELD_OUT] * len(examples), without_copies(dev, examples)
         check_labels(held_out[None], labels, multi_label)
+    if (recipe.target_accuracy or recipe.targets) and not (examples or dev):
+        raise DataError("a target needs labelled rows to be measured on; `textcnn suggest` picks some to label")
     if recipe.target_accuracy:
         check_enough_rows(sum(map(len, held_out.values())))
-    columns = {label: column for column, label in enumerate(labels)}
-    unlabelled = _sample(data.unlabelled, [example.text for example in (*examples, *(dev or ()))])
-    return Dataset(columns, multi_label, examples, folds, held_out, unlabelled)
+    check_targets(recipe.targets, labels, multi_label, _label_counts([*chain.from_iterable(held_out.values())]))
+    unlabelled = sample_of(data.unlabelled, [example.text for example in (*examples, *(dev or ()))])
+    return Dataset(columns, multi_label, examples, folds, held_out, list(unlabelled.values()), data.names)
 
 
-def _sample(unlabelled: Sequence[str], labelled: Sequence[str]) -> list[str]:
-    """Different texts from all over the file, in the order of their hashes. A copy of a labelled one is left out."""
+def sample_of(unlabelled: Sequence[str], labelled: Sequence[str]) -> dict[int, str]:
+    """Different texts from all over the file, by their indices. A copy of a labelled one is left out.
+
+    Their hashes choose them, so a later round of labelling gets nearly the same ones.
+    """
     hashes, rows = np.unique(text_hashes(unlabelled), return_index=True)
     rows = rows[~np.isin(hashes, text_hashes(labelled))][: _MAX_UNLABELLED + 1]
     texts = [unlabelled[row][:_CHARACTERS_READ] for row in rows]  # The teacher reads, and labels, only the start.
     costs = np.cumsum([len(text.encode()) for text in texts])  # Bytes follow tokens more closely, across scripts.
     if (count := min(int((costs <= _MAX_BYTES).sum()), _MAX_UNLABELLED)) < len(texts):
         logger.info("Using a random sample of %s of the %s unlabelled texts", f"{count:,}", f"{len(unlabelled):,}")
-    return texts[:count]
+    return dict(zip(rows.tolist(), texts[:count], strict=False))
 
 
 def _target_of(example: Example) -> dict[str, float]:

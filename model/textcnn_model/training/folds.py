@@ -25,10 +25,7 @@ def assign_folds(examples: Sequence[Example]) -> list[int]:
     parts = _FOLDS if texts < _LARGE_FILE_TEXTS else _FOLDS_OF_A_LARGE_FILE
     used = round(_ENOUGH_TEXTS * parts / texts) if parts == _FOLDS else 1
     if used >= parts - 1:  # Every row gets its turn, so each label can be spread evenly.
-        in_order = dict.fromkeys(
-            value for _, value in sorted(zip((each.labels for each in examples), hashes, strict=True))
-        )
-        fold_of = {value: place % parts for place, value in enumerate(in_order)}
+        fold_of = even_folds(examples, hashes, parts)
     else:  # A text's hash decides, so that models of a growing file hold out the same rows, and can be compared.
         fold_of = {value: fold if (fold := value * parts >> 64) < used else NEVER_HELD_OUT for value in hashes}
     # A label that would be left with no row to learn from keeps all of its rows.
@@ -36,6 +33,12 @@ def assign_folds(examples: Sequence[Example]) -> list[int]:
     spread = Counter(label for label, _ in {(label, fold_of[value]) for each, value in pairs for label in each.labels})
     fold_of |= {value: NEVER_HELD_OUT for each, value in pairs if any(spread[label] == 1 for label in each.labels)}
     return [fold_of[value] for value in hashes]
+
+
+def even_folds(examples: Sequence[Example], hashes: list[int], parts: int) -> dict[int, int]:
+    """The fold of each text's hash, with every label spread evenly."""
+    in_order = dict.fromkeys(value for _, value in sorted(zip((each.labels for each in examples), hashes, strict=True)))
+    return {value: place % parts for place, value in enumerate(in_order)}
 
 
 def without_copies(validation: Sequence[Example], training: Sequence[Example]) -> list[Example]:

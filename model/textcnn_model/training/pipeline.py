@@ -19,6 +19,7 @@ from textcnn_model.data.labelled import Labelled
 from textcnn_model.errors import ExportError
 from textcnn_model.evaluation.held_out import encode_held_out
 from textcnn_model.evaluation.scores import overall_scores
+from textcnn_model.evaluation.targets import check_reached
 from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.network.model import Model
 from textcnn_model.runtime.cgroup_limits import cpu_limit
@@ -26,7 +27,7 @@ from textcnn_model.training.dataset import Dataset, make_dataset
 from textcnn_model.training.device import torch_device
 from textcnn_model.training.quantizing import quantize
 from textcnn_model.training.recipe import Recipe
-from textcnn_model.training.record import distribution, fingerprint, token_rates
+from textcnn_model.training.record import commonest_share, distribution, fingerprint, suspected_noise, token_rates
 from textcnn_model.training.runs import train_runs
 from textcnn_model.training.teacher.made_up import make_up
 from textcnn_model.training.trainer import Trainer
@@ -45,18 +46,23 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
     texts, on = [example.text for example in dataset.examples], torch_device(device)
     torch.set_num_threads(min(cpu_limit(), torch.get_num_threads()))
     torch.manual_seed(recipe.seed)
-    ignored = () if recipe.tokenizer == "char" else markup_to_ignore(dataset.examples)
-    vocabulary = build_vocabulary([*texts, *dataset.unlabelled], recipe, ignored)
+    ignored = (
+        () if recipe.tokenizer == "char" else markup_to_ignore(dataset.examples or _as_one_class(dataset.unlabelled))
+    )
+    vocabulary = build_vocabulary([*texts, *dataset.unlabelled, *(each.text for each in data.names)], recipe, ignored)
     trainer = Trainer(dataset, vocabulary, recipe, on)
     logger.info("Training on %s, from %s embeddings", on, vocabulary.source)
 
     runs = train_runs(dataset, trainer, recipe, vocabulary, on)
-    rates = token_rates(*trainer.tokenizer.encode(texts))
+    rates = token_rates(*trainer.tokenizer.encode(texts or dataset.unlabelled))
 
     def model_for(sums: Sums | None) -> Model:
-        calibration, outcomes = validate(runs.measured, dataset, trainer, recipe.balance_classes, sums)
+        calibration, outcomes = validate(runs.measured, dataset, trainer, recipe, sums)
         if recipe.target_accuracy:
             outcomes = replace(outcomes, threshold=threshold_for(outcomes, recipe.target_accuracy))
+        scores = overall_scores(outcomes) if outcomes.examples else None
+        if scores:
+            check_reached(scores)
         network = copy.deepcopy(runs.final.network)
         calibration.fold_into(network)
         held_out_ids, _ = trainer.tokenizer.encode([example.text for example in outcomes.examples])
@@ -71,13 +77,16 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
             seed=recipe.seed,
             temperature=1 / calibration.scale,
             token_rates=rates,
-            validation=overall_scores(outcomes) if outcomes.examples else None,
+            validation=scores,
             validation_distribution=distribution(outcomes, held_out_ids) if outcomes.examples else None,
             validation_folds=len(dataset.held_out) if dev is None else 0,
             data_file=data.file_name,
             target_accuracy=recipe.target_accuracy,
             teacher=runs.teacher,
             why_no_teacher=runs.why_no_teacher,
+            labels_with_no_rows=tuple(sorted(dataset.labels_with_no_rows)),
+            commonest_share=commonest_share(data.examples),
+            suspected_noise=suspected_noise(outcomes),
         )
         config = msgspec.structs.replace(
             outcomes.config, threshold=outcomes.threshold, text_fields=data.fields, training=record
@@ -91,6 +100,10 @@ def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = 
         except ExportError as reason:
             logger.info("Keeping float32: %s", reason)
     return model_for(None)
+
+
+def _as_one_class(texts: Sequence[str]) -> list[Example]:
+    return [Example(text, (), row) for row, text in enumerate(texts)]
 
 
 def _texts_to_compare_on(dataset: Dataset, vocabulary: Vocabulary, seed: int) -> list[str]:

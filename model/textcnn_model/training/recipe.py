@@ -1,14 +1,19 @@
 """The choices that a user can make about training, and their defaults."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from textcnn_model.architecture.layers import Architecture, kim_layers
-from textcnn_model.architecture.network_file import NetworkFile, TokenizerKind
+from textcnn_model.architecture.layers import Architecture, Positive, kim_layers
+from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM, NetworkFile, TokenizerKind, read_network_file
 from textcnn_model.architecture.tables import Precision
+from textcnn_model.bundle.config import Target
+from textcnn_model.declared import option
+from textcnn_model.errors import InvalidInputError
 
+Aim = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Variant = Literal["non-static", "static", "multichannel", "rand"]
 
 _VALUES_PER_TOKEN = 768  # Serving spends most of its time fetching them.
@@ -19,21 +24,46 @@ _MAX_BAG_LABELS = 48
 
 @dataclass(frozen=True)
 class Recipe:
-    embeddings: str = "auto"
-    teacher: str = "auto"
-    embedding_dim: int | None = None  # None is the default, or the pretrained width if that is less.
-    variant: Variant = "non-static"
-    tokenizer: TokenizerKind = "subword"
-    vocabulary_size: int = 30_000
-    max_tokens: int = 16_384
-    kernels: tuple[int, ...] = (1, 2)
-    filters: int | None = None  # None is as many as fill the lookup tables.
+    teacher: str = option(
+        "auto",
+        "A BERT-type encoder on Hugging Face or in a folder, or several with commas between. auto chooses one to suit "
+        "the texts.",
+        metavar="auto|none|NAME",
+    )
+    target_accuracy: Aim | None = option(
+        None, "Abstain on enough unsure texts for the rest to be this accurate, such as 0.97."
+    )
+    target_precision: dict[str, Aim] = option({}, "How often a label must be right when it is given.")
+    target_recall: dict[str, Aim] = option({}, "The share of a label's texts that must get it.")
+    balance_classes: bool = option(False, "Treat rare labels as no less likely, and so catch more of them.")
+    embeddings: str = option(
+        "auto",
+        "A Hugging Face model or its folder; a word2vec, GloVe or fastText file; or random, which needs no network. "
+        "auto takes an English or a multilingual model, to suit the texts.",
+        metavar="NAME|FILE|random",
+    )
+    embedding_dim: Positive | None = option(None, "Width of a token's vector.", shown=str(DEFAULT_EMBEDDING_DIM))
+    variant: Variant = option(
+        "non-static", "Whether embeddings are tuned, frozen, both side by side, or tuned from random."
+    )
+    tokenizer: TokenizerKind = option("subword", "What a token is. char suits codes and sequences.")
+    vocabulary_size: Annotated[int, msgspec.Meta(ge=200)] = option(
+        30_000, "The most tokens to know. The memory to serve grows with it."
+    )
+    max_tokens: Positive = option(16_384, "How far a text is read.")
+    kernels: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)] = option((1, 2), "Window widths, in tokens.")
+    filters: Positive | None = option(None, "Filters for each window width.", shown="suits the kernels")
+    epochs: Positive | None = option(None, "Passes over the data.", shown="suits the data")
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**32)] = option(0, "The same seed repeats a run.")
+    precision: Precision = option(
+        "int8", "int8 is faster and needs less memory. It is used only if 99% of answers stay the same."
+    )
     network: NetworkFile | None = None  # In place of Kim's, with those kernels and filters.
-    balance_classes: bool = False
-    target_accuracy: float | None = None  # On the texts that the model does not abstain on.
-    epochs: int | None = None  # None suits the amount of data.
-    seed: int = 0
-    precision: Precision = "int8"  # Only if it changes few answers.
+
+    @property
+    def targets(self) -> list[Target]:
+        precise = [Target(label, "precision", rate) for label, rate in self.target_precision.items()]
+        return precise + [Target(label, "recall", rate) for label, rate in self.target_recall.items()]
 
     def architecture(self, embedding_dim: int, multi_label: bool, classes: int, mean_tokens: float) -> Architecture:
         if self.network:
@@ -42,3 +72,17 @@ class Recipe:
         filters = self.filters or max((_VALUES_PER_TOKEN - bag * _MAX_BAG_LABELS) // sum(self.kernels), _MIN_FILTERS)
         architecture = NetworkFile(kim_layers(self.kernels, filters)).architecture(embedding_dim, multi_label)
         return msgspec.structs.replace(architecture, bag_of_tokens=bag)
+
+
+def recipe_with(config: Path, given: dict[str, Any]) -> Recipe:
+    """An option overrides the network's file, and one that the file leaves no room for is refused."""
+    network = read_network_file(config)
+    settled = {"kernels", "filters"} | ({"max_tokens"} if network.length else set())
+    if network.embedding == "one-hot":
+        settled |= {"embeddings", "variant"}
+    if clashing := sorted(given.keys() & settled):
+        raise InvalidInputError(f"--{clashing[0].replace('_', '-')} does not apply to the network in {config}")
+    recipe = replace(Recipe(tokenizer=network.tokenizer or Recipe.tokenizer, network=network), **given)
+    if width := recipe.embedding_dim or network.embedding_dim:  # Otherwise it is known once the data is read.
+        network.architecture(width * (2 if recipe.variant == "multichannel" else 1))
+    return recipe

@@ -1,10 +1,14 @@
 """The training runs behind one model: one for each fold and one on every row, without a teacher and with one."""
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
 
 from textcnn_model.bundle.config import TeacherRecord
+from textcnn_model.errors import DataError
+from textcnn_model.evaluation.scores import micro_f1
 from textcnn_model.training.dataset import Dataset, Lesson
 from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.teacher.teacher import NoTeacherError, Teacher, choose_encoders
@@ -31,21 +35,36 @@ def train_runs(
         measured = [Run(each.network, rows) for each, rows in zip(trained, dataset.held_out.values(), strict=False)]
         return Runs(trained[-1], measured)
 
-    def accuracy(runs: Runs) -> float | None:
-        outcomes = validate(runs.measured, dataset, trainer, recipe.balance_classes).outcomes
-        return float(outcomes.correct.mean()) if outcomes.examples else None
+    def score(runs: Runs) -> float | None:
+        outcomes = validate(
+            runs.measured, dataset, trainer, replace(recipe, target_precision={}, target_recall={})
+        ).outcomes
+        return micro_f1(outcomes) if outcomes.examples else None
 
     lessons = [dataset.lesson(without_fold=fold) for fold in folds]
     try:
         encoders = choose_encoders(dataset, recipe, vocabulary, device)
     except NoTeacherError as reason:
+        if not dataset.examples:
+            raise DataError(f"with no labelled rows, a model needs a teacher, and there is none: {reason}") from None
         return train(lessons, "Training")._replace(why_no_teacher=str(reason))
-    plain = train(lessons, "Training without the teacher")
     teacher = Teacher(encoders, dataset, vocabulary, recipe.seed)
+    record = partial(TeacherRecord, teacher.encoders, len(dataset.unlabelled), teacher.made_up)
+    if not dataset.examples:  # From the names alone, a network with no teacher would learn nothing.
+        lesson = teacher.lesson(None, torch.zeros(len(teacher.texts), len(dataset.columns)))
+        return train([lesson], "Training with the teacher")._replace(teacher=record(None))
+    plain = train(lessons, "Training without the teacher")
     students = zip(folds, [*(run.network for run in plain.measured), plain.final.network], strict=False)
     lessons = [teacher.lesson(fold, trainer.logits(student, teacher.texts)) for fold, student in students]
     taught = train(lessons, "Training with the teacher")
-    before, after = accuracy(plain), accuracy(taught)
-    if recipe.teacher == "auto" and before is not None and after is not None and after < before:
-        return plain._replace(why_no_teacher=f"held-out accuracy was {after:.1%} with one, and {before:.1%} without")
-    return taught._replace(teacher=TeacherRecord(teacher.encoders, len(dataset.unlabelled), teacher.made_up, before))
+    before, after = score(plain), score(taught)
+    # Held-out rows cannot show what the teacher does for a label that has none.
+    if (
+        recipe.teacher == "auto"
+        and not dataset.labels_with_no_rows
+        and before is not None
+        and after is not None
+        and after < before
+    ):
+        return plain._replace(why_no_teacher=f"the held-out score was {after:.1%} with one, and {before:.1%} without")
+    return taught._replace(teacher=record(before))

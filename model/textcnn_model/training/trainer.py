@@ -43,7 +43,8 @@ class Trainer:
     def __init__(self, dataset: Dataset, vocabulary: Vocabulary, recipe: Recipe, device: torch.device) -> None:
         self._vocabulary, self._recipe, self._device, self._classes = vocabulary, recipe, device, len(dataset.columns)
         tokenizer = compile_tokenizer(vocabulary.tokenizer_json)
-        sample = [example.text for example in dataset.examples[:: len(dataset.examples) // 1000 + 1]]
+        texts = [example.text for example in dataset.examples] or dataset.unlabelled
+        sample = texts[:: len(texts) // 1000 + 1]
         mean_tokens = np.mean(TextTokenizer(tokenizer, TextRules(recipe.max_tokens)).encode(sample)[0].lengths)
         self.architecture = recipe.architecture(
             vocabulary.table.shape[1], dataset.multi_label, self._classes, float(mean_tokens)
@@ -55,7 +56,9 @@ class Trainer:
         )
         self.tokenizer, self.bucketer = TextTokenizer(tokenizer, self.rules), LengthBucketer(self.rules.padding)
         # Single characters are for codes and sequences, where a typo makes another code.
-        self._noise = Noise(dataset.examples, vocabulary.tokens) if recipe.tokenizer != "char" else None
+        self._noise = (
+            Noise([*dataset.examples, *dataset.names], vocabulary.tokens) if recipe.tokenizer != "char" else None
+        )
 
     def train(self, lessons: Sequence[Lesson], title: str) -> list[Trained]:
         """A network for each lesson. They run side by side, as one run's steps are too small to share between cores."""

@@ -10,12 +10,14 @@ from textcnn_model.architecture.tables import Sums
 from textcnn_model.bundle.config import Config
 from textcnn_model.data.example import Example
 from textcnn_model.evaluation.outcomes import Answer, Outcomes, answers_in
+from textcnn_model.evaluation.targets import with_threshold
 from textcnn_model.network.lookup import with_byte_lookups
 from textcnn_model.network.module import Network, TextCNN
 from textcnn_model.results import Output
 from textcnn_model.runtime.buckets import texts_per_block
 from textcnn_model.training.calibration import Calibration, calibrate, label_thresholds
 from textcnn_model.training.dataset import Dataset
+from textcnn_model.training.recipe import Recipe
 from textcnn_model.training.trainer import Trainer
 
 _MAX_LOGITS_TO_FIT = 2**23  # Calibration holds several copies of them.
@@ -32,21 +34,25 @@ class Validation(NamedTuple):
 
 
 def validate(
-    runs: Sequence[Run], dataset: Dataset, trainer: Trainer, balance_classes: bool, sums: Sums | None = None
+    runs: Sequence[Run], dataset: Dataset, trainer: Trainer, recipe: Recipe, sums: Sums | None = None
 ) -> Validation:
     """With `sums`, each network is measured with int8 tables, as it would be served."""
     served = [(with_byte_lookups(network, sums) if sums else network, held_out) for network, held_out in runs]
     logits, targets = _sample(served, dataset, trainer)
     shares = torch.from_numpy(dataset.shares(dataset.examples))
     calibration = calibrate(logits, targets, shares, dataset.multi_label)
-    if balance_classes:  # By Bayes' rule, this makes every class equally likely beforehand.
+    if recipe.balance_classes:  # By Bayes' rule, this makes every class equally likely beforehand.
         calibration = calibration._replace(shift=calibration.shift - shares.log())
-    thresholds = (
-        label_thresholds(calibration(logits).sigmoid().numpy(), targets.numpy() >= 0.5) if dataset.multi_label else None
-    )
+    calibrated = calibration(logits)
+    actual = (targets >= 0.5 if dataset.multi_label else targets == targets.amax(dim=1, keepdim=True)).numpy()
+    probabilities = (calibrated.sigmoid() if dataset.multi_label else calibrated.softmax(dim=1)).numpy()
+    by_column = {dataset.columns[target.label]: target for target in recipe.targets}
+    by_column = {at: with_threshold(target, probabilities[:, at], actual[:, at]) for at, target in by_column.items()}
+    thresholds = enumerate(label_thresholds(probabilities, actual) if dataset.multi_label else ())
     config = Config(
         labels=tuple(dataset.columns),
-        label_thresholds=thresholds,
+        label_thresholds=tuple(by_column[at].threshold if at in by_column else own for at, own in thresholds) or None,
+        targets=tuple(by_column.values()),
         text_rules=trainer.rules,
         architecture=trainer.architecture,
     )

@@ -9,7 +9,18 @@ import click
 from textcnn_model.errors import TextCNNError
 from textcnn_service.cli.summaries import printable
 
-_IN_ORDER_OF_USE = ("train", "evaluate", "predict", "serve", "score", "inspect", "export", "import_")
+_IN_ORDER_OF_USE = (
+    "suggest",
+    "train",
+    "audit",
+    "evaluate",
+    "predict",
+    "serve",
+    "score",
+    "inspect",
+    "export",
+    "import_",
+)
 _COMMANDS = {name.rstrip("_"): name for name in _IN_ORDER_OF_USE}  # Each has a module of the same name.
 
 

@@ -14,6 +14,7 @@ from textcnn_model.data.labelled import read_texts
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import exported
+from textcnn_service.extras import require_train_extra
 
 
 @click.command()
@@ -47,8 +48,9 @@ def export(
         raise click.UsageError("--precision int8 and --data go together: it is checked on those texts")
     if data is None and read_options != ReadOptions():
         raise click.UsageError("options such as --text-column and --encoding describe --data, which is for int8")
-    keeps_int8 = options.precision_for(graph, precision or "int8") == "int8"
-    options.require_train_extra()
+    if graph == "conv" and precision == "int8":
+        raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
+    require_train_extra("this command")
     bundle = Bundle.open(model)
     destination = Destination(out, overwrite=overwrite)
     texts = read_texts(data, replace(read_options, model_fields=bundle.config.text_fields)) if data else []
@@ -59,6 +61,7 @@ def export(
     saved = result = read_model(bundle)
     if data:
         result = quantize(saved.network, texts, lambda _: saved)
-    elif not keeps_int8:
+    elif graph == "conv" or precision == "float32":
         result = saved._replace(config=msgspec.structs.replace(saved.config, quantization=None))
-    click.echo(f"Wrote {out}: {exported(result.config, *write_bundle(result, destination, graph, weights))}")
+    difference = write_bundle(result, destination, graph, weights).largest_difference
+    click.echo(f"Wrote {out}: {exported(Bundle.open(out).config)}, within {difference:.0e} of PyTorch")

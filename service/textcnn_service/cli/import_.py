@@ -13,6 +13,7 @@ from textcnn_model.bundle.config import Graph
 from textcnn_model.bundle.files import Bundle, Destination
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import verification
+from textcnn_service.extras import require_train_extra
 
 _FOR_CHECKPOINTS = {"conv_padding", "activation", "pooling", "embedding", "convolutions", "graph"}
 _FOR_ONNX = {"output_name", "constant_inputs"}
@@ -95,7 +96,7 @@ def import_(
     **choices: Any,
 ) -> None:
     """Make a model folder from a TextCNN's state_dict or .safetensors file, or from any classifier's .onnx file."""
-    options.require_train_extra()
+    require_train_extra("this command")
     for name in _FOR_CHECKPOINTS if rules.is_onnx(model) else _FOR_ONNX:
         if options.was_given(name):
             raise click.UsageError(f"{options.flag_of(name)} does not apply to a file like {model.name}")

@@ -16,7 +16,7 @@ from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import listing
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.cli import options
-from textcnn_service.cli.summaries import one_cell, printable, quantization, verification
+from textcnn_service.cli.summaries import one_cell, printable, quantization, target, verification
 
 _EXAMPLE_TOKENS = 32
 
@@ -82,7 +82,8 @@ def _history(config: Config) -> Iterator[str]:
         if record.teacher:
             yield _field("Teacher", " with ".join(record.teacher.encoders))
         if scores := record.validation:
-            yield _field("Accuracy", f"{scores.accuracy:.1%} on {scores.rows:,} held-out rows")
+            measure = "Accuracy" if scores.micro_f1 is None else "Micro-F1"
+            yield _field(measure, f"{scores.headline:.1%} on {scores.rows:,} held-out rows")
     if config.imported:
         yield _field("Imported", f"{config.imported.date:%Y-%m-%d %H:%M} UTC, {verification(config.imported)}")
     if config.quantization:
@@ -91,6 +92,7 @@ def _history(config: Config) -> Iterator[str]:
 
 def _abstention(config: Config) -> Iterator[str]:
     scores = config.training and config.training.validation
+    yield from (_field("Target", target(each)) for each in config.targets)
     if config.missed_its_target:
         yield _field("Threshold", "none, as no threshold reached its target accuracy")
     elif scores and scores.kept_accuracy is not None and scores.threshold == config.threshold is not None:

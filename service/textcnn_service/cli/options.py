@@ -1,16 +1,16 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Callable
-from functools import wraps
-from importlib.util import find_spec
+from collections.abc import Callable, Container
+from functools import reduce, wraps
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import click
+from msgspec import inspect as types
 
-from textcnn_model.architecture.tables import Precision
 from textcnn_model.bundle.config import Device, Graph
-from textcnn_model.data.read_options import ReadOptions
+from textcnn_model.data.read_options import LABEL_OPTIONS, ReadOptions
+from textcnn_model.declared import Declared, checked_options, options_of
 from textcnn_model.errors import InvalidInputError
 from textcnn_model.paths import local_path
 
@@ -21,7 +21,7 @@ POSITIVE = click.IntRange(min=1)
 class _LocalPath(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            local_path(value)
+            value = local_path(value)
         except InvalidInputError as error:
             self.fail(str(error), param, ctx)
         return super().convert(value, param, ctx)
@@ -39,7 +39,14 @@ PATH, PATH_OR_DASH = _LocalPath(path_type=Path), _LocalPath(path_type=Path, allo
 RATE, POSITIVE_RATE = _Rate(0, 1), _Rate(0, 1, min_open=True)
 
 model = click.argument("model", type=PATH)
-file = click.argument("file", type=PATH)
+files = click.argument("files", nargs=-1, required=True, type=PATH)
+label_names = click.option(
+    "--labels",
+    "label_names",
+    type=PATH,
+    metavar="NAMES",
+    help="A file with a label on each line and, optionally, a tab and a description.",
+)
 out = click.option("--out", type=PATH, required=True, help="The model folder to write.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the model at --out, once the new one is ready.")
 graph = click.option(
@@ -48,6 +55,8 @@ graph = click.option(
     default="lookup",
     help="Both give the same results: lookup is many times faster, and conv needs less memory.",
 )
+sheet_out = click.option("--out", type=PATH, required=True, help="A .csv, .tsv, .jsonl or .xlsx file to write.")
+overwrite_sheet = click.option("--overwrite", is_flag=True, help="Replace the file at --out.")
 threshold = click.option(
     "--threshold", type=RATE, show_default="the model's", help="Abstain under this certainty. 0 keeps every text."
 )
@@ -61,49 +70,63 @@ device = click.option(
 )
 
 
-def _character(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
-    if value and (len(value) > 1 or value.isspace()):
-        raise click.BadParameter(f"give one visible character, not {value!r}")
-    return value
+def declared(holder: Any, only: Container[str] | None = None) -> Callable[[Command], Command]:
+    """The options that a dataclass declares. The command gets those that were given, under their names in Python."""
+
+    def with_options(command: Command) -> Command:
+        own = [each for each in options_of(holder) if only is None or each.field in only]
+
+        @wraps(command)
+        def with_given(**values: Any) -> None:
+            command(**values | {each.name: None for each in own if not was_given(each.name)})
+
+        return reduce(lambda inner, each: _as_option(each)(inner), reversed(own), cast(Command, with_given))
+
+    return with_options
 
 
 def unlabelled_read_options(command: Command) -> Command:
-    """The options for reading a data file, handed to the command as one `read_options`."""
+    """The options for reading a file of texts, handed to the command as one `read_options`."""
 
-    @click.option(
-        "--text-column",
-        "text_columns",
-        metavar="NAME|N",
-        multiple=True,
-        help="Only needed if it has no usual name, such as 'text'. Repeat it to join several.",
-    )
-    @click.option("--sheet", help="Only needed if several sheets of a workbook hold data.")
-    @click.option("--header/--no-header", default=None, help="Only needed if the first row leaves it unclear.")
-    @click.option("--encoding", default=ReadOptions.encoding, help="Such as cp1252, gb18030 or utf-16.")
-    @click.option(
-        "--quote-char", metavar="C", callback=_character, help="What quotes a CSV cell, if not \". Give '' for nothing."
-    )
-    @click.option(
-        "--escape-char", metavar="C", callback=_character, help="What a CSV file puts before a quote mark, such as \\."
-    )
+    @declared(ReadOptions, ReadOptions.__dataclass_fields__.keys() - LABEL_OPTIONS)
     @wraps(command)
     def with_read_options(**values: Any) -> None:
-        fields = {name: values.pop(name) for name in ReadOptions.__dataclass_fields__ if name in values}
-        command(read_options=ReadOptions(**fields), **values)
+        given = {each.name: values.pop(each.name, None) for each in options_of(ReadOptions)}
+        command(read_options=ReadOptions(**checked_options(given, ReadOptions)[0]), **values)
 
     return with_read_options
 
 
-def read_options(command: Command) -> Command:
-    column = click.option(
-        "--label-column",
-        "label_columns",
-        metavar="NAME|N",
-        multiple=True,
-        help="Only needed if it has no usual name, such as 'label'. Repeat it if each label has a 0/1 column.",
-    )
-    separator = click.option("--label-separator", metavar="TEXT", help="What stands between a row's several labels.")
-    return unlabelled_read_options(column(separator(command)))
+def _as_option(option: Declared) -> Callable[[Command], Command]:
+    flag, default, kind = f"--{option.name.replace('_', '-')}", option.default, types.type_info(option.kind)
+    settings: dict[str, Any] = {"default": default, "metavar": option.metavar, "show_default": option.shown_default}
+    match kind.types[0] if isinstance(kind, types.UnionType) else kind:
+        case types.LiteralType():
+            settings["type"] = click.Choice(get_args(option.kind))
+        case types.IntType(ge=low, le=high):
+            settings["type"] = click.IntRange(low, high)
+        case types.FloatType():
+            settings["type"] = POSITIVE_RATE
+        case types.BoolType():
+            flag, settings["is_flag"] = flag if default is False else f"{flag}/--no-{flag[2:]}", True
+        case types.VarTupleType(item_type=types.IntType()):
+            settings |= {"default": ",".join(map(str, default)), "callback": _numbers}
+        case types.VarTupleType():
+            settings["multiple"] = True
+        case types.DictType():
+            settings |= {"default": (), "multiple": True, "metavar": "LABEL=RATE", "callback": _rates}
+    return click.option(flag, help=option.help, **settings)
+
+
+def _numbers(ctx: click.Context, param: click.Parameter, value: str) -> tuple[int, ...]:
+    return tuple(POSITIVE(each, param, ctx) for each in value.split(","))
+
+
+def _rates(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, float]:
+    pairs = [value.rpartition("=") for value in values]
+    if not all(label.strip() for label, _, _ in pairs):
+        raise click.BadParameter("give a label and a rate, as in spam=0.99")
+    return {label.strip(): POSITIVE_RATE(rate, param, ctx) for label, _, rate in pairs}
 
 
 def was_given(name: str) -> bool:
@@ -112,21 +135,3 @@ def was_given(name: str) -> bool:
 
 def flag_of(name: str) -> str:
     return next(param.opts[0] for param in click.get_current_context().command.params if param.name == name)
-
-
-def require_extra(extra: str, needed_by: str, *packages: str) -> None:
-    for package in packages:
-        if find_spec(package) is None:
-            raise click.ClickException(
-                f"{needed_by} needs {package}; in a clone of textcnn-serve, run: pip install '.[{extra}]'"
-            )
-
-
-def require_train_extra() -> None:
-    require_extra("train", "this command", "torch", "onnx", "onnxscript")
-
-
-def precision_for(graph: Graph, wanted: Precision) -> Precision:
-    if graph == "conv" and wanted == "int8" and was_given("precision"):
-        raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
-    return "float32" if graph == "conv" else wanted

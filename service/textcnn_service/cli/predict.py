@@ -11,7 +11,6 @@ import click
 import msgspec
 
 from textcnn_model.bundle.config import Device, TextRules
-from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import DataError
 from textcnn_model.prediction import Prediction
 from textcnn_service.cli import options
@@ -45,7 +44,7 @@ def predict(
     from textcnn_model.classifier import Classifier
     from textcnn_model.runtime.buckets import texts_per_block
 
-    classifier = Classifier(Bundle.open(model), device)
+    classifier = Classifier(model, device)
     stdin, size = cast(io.BufferedReader, sys.stdin.buffer), texts_per_block(len(classifier.labels))
     for arrived in [list(texts)] if texts else _arriving_lines(stdin, classifier.config.text_rules):
         for start in range(0, len(arrived), size):

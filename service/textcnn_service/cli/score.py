@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from textcnn_model.bundle.config import Device
+from textcnn_model.bundle.files import Bundle
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.options import Options
 from textcnn_model.runtime.cgroup_limits import cpu_limit
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import one_cell
+from textcnn_service.extras import require_extra
 
 if TYPE_CHECKING:
     from textcnn_service.scoring.columns import Stats
@@ -96,12 +98,12 @@ def score(
 
 
 def _in_process(job: "ScoringJob", model: Path, device: Device, jobs: int | None) -> "Stats":
-    from textcnn_model.classifier import Classifier
+    from textcnn_model.batch_classifier import BatchClassifier
     from textcnn_service.scoring.job import run_job
     from textcnn_service.scoring.scorers import in_process
 
     beside = ThreadPoolExecutor(1)  # The model loads while the input is looked over.
-    loading = beside.submit(Classifier.load, model, device, threads=1)
+    loading = beside.submit(lambda: BatchClassifier(Bundle.open(model), device, threads=1))
     beside.shutdown(wait=False)
     return run_job(job, lambda: in_process(loading.result(), jobs or min(cpu_limit(), MAX_PROCESSES)))
 
@@ -116,11 +118,11 @@ def _on_a_server(job: "ScoringJob", url: str, retry_for: float, jobs: int | None
 
 
 def _on_ray(job: "ScoringJob", model: Path, device: Device, jobs: int | None) -> "Stats":
-    options.require_extra("ray", "--engine ray", "ray")
-    from textcnn_model.classifier import Classifier
+    require_extra("ray", "--engine ray", "ray")
+    from textcnn_model.batch_classifier import BatchClassifier
     from textcnn_service.scoring.cluster import run_on_ray
 
-    return run_on_ray(job, Classifier.load(model, device, threads=1), jobs)
+    return run_on_ray(job, BatchClassifier(Bundle.open(model), device, threads=1), jobs)
 
 
 def _summarize(stats: "Stats", out: Path, seconds: float, error_column: str) -> None:

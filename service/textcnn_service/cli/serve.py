@@ -8,6 +8,7 @@ from typing import Any, get_args
 import click
 
 from textcnn_service.cli import options
+from textcnn_service.extras import require_extra
 from textcnn_service.server.core.keys import read_keys
 from textcnn_service.server.settings import DEFAULTS, LogFormat, ServerSettings
 
@@ -26,7 +27,7 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @_option(
     "--workers",
     type=options.POSITIVE,
-    show_default="what cores and memory allow, up to 4",
+    show_default="what cores and memory allow, up to 8",
     help="Processes. More than one needs Linux.",
 )
 @options.device
@@ -89,7 +90,7 @@ def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: str | Non
     if (choices["workers"] or 1) > 1 and sys.platform != "linux":
         raise click.UsageError("more than one worker needs Linux; leave out --workers")
     if choices["grpc_port"] is not None:
-        options.require_extra("grpc", "--grpc-port", "grpc", "open_inference")
+        require_extra("grpc", "--grpc-port", "grpc", "open_inference")
         if unsupported := next(filter(choices.get, ("ssl_keyfile_password", "ssl_ciphers")), None):
             raise click.UsageError(f"{options.flag_of(unsupported)} cannot be applied to --grpc-port")
     settings = ServerSettings(models=models or (str(DEMO),), api_keys=read_keys(api_keys, api_key_file), **choices)

@@ -2,19 +2,40 @@
 
 import re
 
-from textcnn_model.bundle.config import Config, Graph, ImportRecord, QuantizationRecord, Scores
+from textcnn_model.bundle.config import Config, ImportRecord, QuantizationRecord, Scores, Target, TargetScores
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def score_lines(scores: Scores, multi_label: bool) -> str:
-    strictness = ", if every label of a row must be right" * multi_label
+def score_lines(scores: Scores) -> str:
+    accuracy = f"{scores.accuracy:.1%} on {scores.rows:,} rows"
+    if scores.micro_f1 is None:
+        lines = [f"Accuracy     {accuracy} {_range(scores.accuracy_interval)}"]
+    else:
+        at_k = ", ".join(f"{rate:.1%} at {k}" for k, rate in scores.precision_at.items())
+        lines = [
+            f"Micro-F1     {scores.micro_f1:.3f} on {scores.rows:,} rows (1 is perfect; each label of each row counts)",
+            f"Precision    {at_k} (how many of a row's likeliest labels apply)",
+            f"Whole rows   {scores.accuracy:.1%} have every label right",
+        ]
+    lines += [
+        f"Macro-F1     {scores.macro_f1:.3f} (1 is perfect; rare labels count as much as common ones)",
+        f"Calibration  probabilities are off by {scores.calibration_error:.3f} on average",
+        *map(_target_line, scores.targets),
+    ]
+    return "\n".join(lines) + ("" if scores.threshold is None else _abstention_lines(scores))
+
+
+def target(aim: Target) -> str:
     return (
-        f"Accuracy     {scores.accuracy:.1%} on {scores.rows:,} rows{strictness} {_range(scores.accuracy_interval)}\n"
-        f"Macro-F1     {scores.macro_f1:.3f} (1 is perfect; rare labels count as much as common ones)\n"
-        f"Calibration  probabilities are off by {scores.calibration_error:.3f} on average"
-        f"{'' if scores.threshold is None else _abstention_lines(scores)}"
+        f"{one_cell(aim.label)} is given from a probability of {aim.threshold:g}, for a {aim.measure} of {aim.rate:g}"
     )
+
+
+def _target_line(scores: TargetScores) -> str:
+    rates = {"precision": f"{scores.precision:.1%}", "recall": f"{scores.recall:.1%}"}
+    rates[scores.target.measure] += f" {_range(scores.interval)}"
+    return f"Target       {target(scores.target)}:\n{'':13}precision {rates['precision']}, recall {rates['recall']}"
 
 
 def _abstention_lines(scores: Scores) -> str:
@@ -48,10 +69,8 @@ def quantization(record: QuantizationRecord) -> str:
     )
 
 
-def exported(config: Config, graph: Graph, largest_difference: float) -> str:
-    if config.quantization:
-        return quantization(config.quantization)
-    return f"{graph} graph in float32, within {largest_difference:.0e} of PyTorch"
+def exported(config: Config) -> str:
+    return quantization(config.quantization) if config.quantization else f"{config.graph} graph in float32"
 
 
 def verification(record: ImportRecord) -> str:

@@ -10,7 +10,7 @@ import httpx2
 
 from textcnn_model.fields import Text
 from textcnn_model.options import Options
-from textcnn_model.prediction import Prediction
+from textcnn_model.prediction import Predictions
 from textcnn_service.client.core import ClientCore, Outcome, Reply, ServedModel, Steps, split
 from textcnn_service.client.errors import ClientError
 from textcnn_service.ordered import map_on_threads
@@ -53,9 +53,10 @@ class Client(_BaseClient):
 
     def predict(
         self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
-    ) -> list[Prediction]:
+    ) -> Predictions:
         """A prediction for each text, however many there are."""
-        return [each for batch in self.batches(texts, top_k, explain, threshold) for each in batch.predictions]
+        batches = self.batches(texts, top_k, explain, threshold)
+        return Predictions(each for batch in batches for each in batch.predictions)
 
     def batches(
         self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
@@ -120,8 +121,9 @@ class AsyncClient(_BaseClient):
 
     async def predict(
         self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None
-    ) -> list[Prediction]:
-        return [each async for batch in self.batches(texts, top_k, explain, threshold) for each in batch.predictions]
+    ) -> Predictions:
+        batches = self.batches(texts, top_k, explain, threshold)
+        return Predictions([each async for batch in batches for each in batch.predictions])
 
     async def batches(
         self, texts: Iterable[Text], top_k: int | None = None, explain: bool = False, threshold: float | None = None

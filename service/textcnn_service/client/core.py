@@ -153,7 +153,7 @@ def split(texts: Iterable[Text], model: ServedModel, options: Options) -> Iterat
     max_characters = min(_CHARACTERS_PER_REQUEST, limits.max_body_bytes // (2 * _MAX_BYTES_PER_CHARACTER))
     batch: list[SentText] = []
     characters, read = 0, limits.max_characters
-    for text in checked_texts(texts):
+    for text in checked_texts(texts, model.text_fields):
         if isinstance(text, str):
             text = _ends(text, read)
             size = len(text)

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from textcnn_model.classifier import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.data.columnar import ParquetTable
 from textcnn_model.data.formats import Part
 from textcnn_model.data.lines import naming_the_file
@@ -44,7 +44,7 @@ class _Piece(NamedTuple):
     out: Path
 
 
-def run_on_ray(job: ScoringJob, classifier: Classifier, actors: int | None) -> Stats:
+def run_on_ray(job: ScoringJob, classifier: BatchClassifier, actors: int | None) -> Stats:
     parts = sources.parts_to_score(job.files, job.out)
     _check(job, parts)
     with workspace_for(job.out, job.overwrite) as workspace:
@@ -70,7 +70,7 @@ def run_on_ray(job: ScoringJob, classifier: Classifier, actors: int | None) -> S
 
 
 class _PieceWriter:
-    def __init__(self, job: ScoringJob, classifier: Classifier) -> None:
+    def __init__(self, job: ScoringJob, classifier: BatchClassifier) -> None:
         self._job, self._read_options = job, replace(job.read_options, model_fields=classifier.config.text_fields)
         self.added = AddedColumns(in_process(classifier, concurrency=1), job.output_options, more=_ORIGIN)
 
@@ -117,7 +117,7 @@ class _Actor:
 
 
 def _distribute(
-    job: ScoringJob, classifier: Classifier, pieces: list[_Piece], total_rows: int, actors: int | None
+    job: ScoringJob, classifier: BatchClassifier, pieces: list[_Piece], total_rows: int, actors: int | None
 ) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray.data

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from textcnn_model.data.columns import PROBABILITY_PREFIX
 from textcnn_model.errors import listing
 from textcnn_model.options import Options
+from textcnn_model.prediction import PROBABILITY_PREFIX
 from textcnn_model.results import Results
 from textcnn_service.scoring.errors import ScoringError
 from textcnn_service.scoring.scorers import RemoteResults, Scorer

@@ -15,14 +15,13 @@ import pyarrow.parquet
 from textcnn_model.data.cells import json_encoder
 from textcnn_model.data.lines import plain_name
 from textcnn_model.data.records import JsonChunk
+from textcnn_model.data.sheet import FORMULA, NUMBER
 from textcnn_model.data.table import Chunk
 from textcnn_service.scoring.columns import Added, AddedColumns
 from textcnn_service.scoring.errors import ScoringError
 from textcnn_service.scoring.inputs import Input
 from textcnn_service.scoring.values import arrow_column, common_type, text_column
 
-_FORMULA = r"^([\t\r]|\s*[=+\-@])"
-_NUMBER = r"^\s*[+-](([0-9][0-9.,]*|[.,][0-9]+)([eE][+-]?[0-9]+)?%?|inf|Infinity)?\s*$"
 _BYTES_PER_ROW_GROUP = 2**25
 
 
@@ -210,7 +209,7 @@ def _json_lines(starts: list[bytes], columns: Added) -> bytes:
 
 def _escape_formulas(column: pa.Array) -> tuple[pa.Array, int]:
     """The column with a ' before each cell that a spreadsheet would run, and how many there are."""
-    if column.type != pa.string() or not (risky := pc.match_substring_regex(column, _FORMULA)).true_count:
+    if column.type != pa.string() or not (risky := pc.match_substring_regex(column, FORMULA)).true_count:
         return column, 0
-    risky = pc.and_not(risky, pc.match_substring_regex(column, _NUMBER))
+    risky = pc.and_not(risky, pc.match_substring_regex(column, NUMBER))
     return pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column), risky.true_count

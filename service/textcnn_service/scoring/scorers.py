@@ -13,7 +13,7 @@ from textcnn_model.results import Results
 from textcnn_service.scoring.errors import ScoringError, ServerUnavailableError
 
 if TYPE_CHECKING:
-    from textcnn_model.classifier import Classifier
+    from textcnn_model.batch_classifier import BatchClassifier
     from textcnn_service.client import Client
 
 
@@ -31,9 +31,11 @@ class RemoteResults:
         return np.array([[each.probabilities[label] for label in self._model_labels] for each in self._predictions])
 
     def top(self, k: int) -> tuple[list[list[str]], list[list[float]]]:
-        shown = [each.probabilities for each in self._predictions]
-        labels = [sorted(each, key=each.__getitem__, reverse=True)[:k] for each in shown]
-        return labels, [sorted(each.values(), reverse=True)[:k] for each in shown]
+        ranked = [
+            sorted(each.probabilities.items(), key=lambda pair: (pair[0] != each.label, -pair[1]))[:k]
+            for each in self._predictions
+        ]
+        return [[label for label, _ in each] for each in ranked], [[value for _, value in each] for each in ranked]
 
 
 Keep = Callable[[Results | RemoteResults, str], Any]  # Given a block's results, and the version that made them.
@@ -49,7 +51,7 @@ class Scorer(NamedTuple):
     may_fork: bool = False
 
 
-def in_process(classifier: "Classifier", concurrency: int) -> Scorer:
+def in_process(classifier: "BatchClassifier", concurrency: int) -> Scorer:
     def in_blocks(texts: list[str], options: Options, keep: Keep) -> list[Any]:
         return classifier.in_blocks(texts, lambda output: keep(Results(output, options), version))
 

@@ -1,1 +1,1 @@
-"""HTTP serving: routes, then a batcher for each model, then its `Classifier`."""
+"""HTTP serving: routes, then a batcher for each model, then its `BatchClassifier`."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.config import Config
-from textcnn_model.classifier import Classifier
 from textcnn_model.errors import InvalidInputError, listing
 from textcnn_model.options import Options
 from textcnn_model.results import Results
@@ -72,7 +72,7 @@ def server_metadata() -> dict[str, Any]:
     return {"name": "textcnn-serve", "version": version("textcnn-serve"), "extensions": ["binary_tensor_data"]}
 
 
-def model_metadata(classifier: Classifier) -> dict[str, Any]:
+def model_metadata(classifier: BatchClassifier) -> dict[str, Any]:
     return {
         "name": classifier.name,
         "versions": [classifier.version],

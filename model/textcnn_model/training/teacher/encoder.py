@@ -1,5 +1,6 @@
 """A frozen BERT-type sentence encoder, on PyTorch's own transformer layers."""
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -63,6 +64,9 @@ class SentenceEncoder:
                 "choose another --teacher"
             ) from error
         self.width = config.hidden_size
+        file = model_file(model, WEIGHTS).resolve()
+        identity = (self.name, file, file.stat().st_size, file.stat().st_mtime_ns, self._dtype, DEPTHS, MAX_TOKENS)
+        self.fingerprint = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     def token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         texts = [self._prefix + text[:_MAX_CHARACTERS] for text in texts]

@@ -21,12 +21,16 @@ def load_vectors(source: str, words: Counter[str]) -> Vectors | None:
     if source == "random":
         return None
     if source == "auto":
-        return model_vectors(ENGLISH if english_share(words) >= _MIN_ENGLISH_SHARE else MULTILINGUAL)
+        return model_vectors(model_for(words))
     if Path(source).is_file():
         return file_vectors(Path(source), words)
     if not Path(source).exists() and source.endswith(_FILE_SUFFIXES):
         raise EmbeddingError(f"there is no vector file at {source}")
     return model_vectors(source)
+
+
+def model_for(words: Counter[str]) -> str:
+    return ENGLISH if english_share(words) >= _MIN_ENGLISH_SHARE else MULTILINGUAL
 
 
 def english_share(words: Counter[str]) -> float:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from textcnn_model.classifier import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.options import Options
 from textcnn_model.results import Output, Results
 from textcnn_service.schemas import ReplySize
@@ -54,7 +54,7 @@ class _Batch(NamedTuple):
 class Batcher:
     """Never waits on a timer: a batch is whatever has arrived since the last one."""
 
-    def __init__(self, classifier: Classifier, metrics: ModelMetrics, capacity: int, timeout: float) -> None:
+    def __init__(self, classifier: BatchClassifier, metrics: ModelMetrics, capacity: int, timeout: float) -> None:
         self._metrics = metrics
         self._capacity = capacity
         self._timeout = timeout
@@ -66,7 +66,7 @@ class Batcher:
         self._threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="large-requests")
         self.serve(classifier)
 
-    def serve(self, classifier: Classifier) -> None:
+    def serve(self, classifier: BatchClassifier) -> None:
         """Give every request that has not yet begun to this model."""
         self._costs = CostModel.of(classifier)
         self.classifier, self.reply_size = classifier, ReplySize(classifier.labels)
@@ -153,11 +153,11 @@ class Batcher:
             entry.reply.set_result(part)
         asyncio.get_running_loop().call_soon(self._after_replies, self.classifier, batch, cost)
 
-    def _after_replies(self, classifier: Classifier, batch: _Batch, cost: int) -> None:
+    def _after_replies(self, classifier: BatchClassifier, batch: _Batch, cost: int) -> None:
         self._is_quiet = len(batch.parts) == 1 and not self._waiting
         self._record(classifier, batch, cost)
 
-    def _record(self, classifier: Classifier, batch: _Batch, cost: int | None) -> None:
+    def _record(self, classifier: BatchClassifier, batch: _Batch, cost: int | None) -> None:
         if cost and classifier is self.classifier:
             self._costs.learn(cost, batch.seconds)
         if batch.output.texts:
@@ -167,7 +167,7 @@ class Batcher:
         """On a thread, in steps too short to hold the GIL for long, so that probes and small requests get through."""
         loop, options = asyncio.get_running_loop(), entry.options
 
-        def run_slices(classifier: Classifier, costs: CostModel) -> list[Part]:
+        def run_slices(classifier: BatchClassifier, costs: CostModel) -> list[Part]:
             parts = []
             for texts in costs.slices(entry.texts, options):
                 if entry.is_unwanted():
@@ -204,7 +204,7 @@ class Batcher:
         return DeadlineError(f"the request waited over {self._timeout:g} s for its turn; retry shortly")
 
 
-def _run(classifier: Classifier, entries: Sequence[_Entry]) -> _Batch:
+def _run(classifier: BatchClassifier, entries: Sequence[_Entry]) -> _Batch:
     """One call to the model. Each request then reads its own rows, under its own options."""
     started = perf_counter()
     output = classifier.run([text for entry in entries for text in entry.texts])

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import Self
 
-from textcnn_model.classifier import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.options import Options
+from textcnn_model.results import Results
 from textcnn_model.runtime.buckets import cost_of
 
 _SECONDS_PER_BATCH = 0.03  # A batch blocks the event loop. At half this, bulk throughput falls by a tenth.
@@ -25,10 +26,10 @@ class CostModel:
         self.cost_per_batch = 0
 
     @classmethod
-    def of(cls, classifier: Classifier) -> Self:
-        classifier.predict(_TRIAL)  # The first run is slower.
+    def of(cls, classifier: BatchClassifier) -> Self:
+        classifier.run(_TRIAL)  # The first run is slower.
         model, started = cls(len(classifier.labels)), perf_counter()
-        classifier.predict(_TRIAL)
+        Results(classifier.run(_TRIAL), Options()).json()
         model.learn(model.cost_of(_TRIAL, Options()), perf_counter() - started)
         return model
 

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Iterable
 
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.files import Bundle
-from textcnn_model.classifier import Classifier
 from textcnn_model.errors import listing
 from textcnn_model.fields import joined_texts
 from textcnn_model.results import Results
@@ -50,7 +50,7 @@ class InferenceService:
         self.collector = Collector(shared_metrics, self.classifiers, supervisor)
         self.is_draining = False
 
-    def classifier(self, name: str, version: str = "") -> Classifier:
+    def classifier(self, name: str, version: str = "") -> BatchClassifier:
         if name not in self._batchers:
             raise UnknownModelError(f"no model is named {listing([name])}; choose from {listing(self.names)}")
         classifier = self._batchers[name].classifier
@@ -58,7 +58,7 @@ class InferenceService:
             raise _not_served(version, classifier.version)
         return classifier
 
-    def classifiers(self) -> list[Classifier]:
+    def classifiers(self) -> list[BatchClassifier]:
         return [batcher.classifier for batcher in self._batchers.values()]
 
     async def infer(self, request: InferenceRequest, context: RequestContext) -> list[Part]:
@@ -104,9 +104,9 @@ class InferenceService:
                 for classifier in self.classifiers():
                     classifier.release_spare_memory()
 
-    def _load(self, bundle: Bundle) -> Classifier:
+    def _load(self, bundle: Bundle) -> BatchClassifier:
         """On the CPU a batch runs on one core. A GPU needs all of this worker's cores to tokenize for it."""
-        return Classifier(bundle, self.settings.device, max(cpu_limit() // (self.settings.workers or 1), 1))
+        return BatchClassifier(bundle, self.settings.device, max(cpu_limit() // (self.settings.workers or 1), 1))
 
 
 def _not_served(wanted: str, served: str) -> UnknownModelError:

@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 
-from textcnn_model.classifier import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_service.schemas import ErrorReply, Limits, ModelDescription, ModelList, Status
 from textcnn_service.server.core.service import InferenceService
 from textcnn_service.server.http.discovery import add_discovery
@@ -76,7 +76,7 @@ def create_api(service: InferenceService) -> FastAPI:
     return api
 
 
-def _describe(classifier: Classifier) -> ModelDescription:
+def _describe(classifier: BatchClassifier) -> ModelDescription:
     config = classifier.config
     return ModelDescription(
         name=classifier.name,
@@ -84,6 +84,7 @@ def _describe(classifier: Classifier) -> ModelDescription:
         labels=classifier.labels,
         label_thresholds=config.label_thresholds,
         threshold=config.threshold,
+        targets=config.targets,
         text_fields=config.text_fields,
         architecture=config.architecture,
         graph=config.graph,

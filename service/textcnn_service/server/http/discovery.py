@@ -6,14 +6,14 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
-from textcnn_model.classifier import Classifier
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_service.server import routes
 from textcnn_service.server.core.service import InferenceService
 from textcnn_service.server.tensors import model_metadata, server_metadata
 
 
 def add_discovery(api: FastAPI, service: InferenceService) -> None:
-    def model_of(request: Request) -> Classifier:
+    def model_of(request: Request) -> BatchClassifier:
         return service.classifier(**request.path_params)
 
     def readiness(**more: object) -> Response:

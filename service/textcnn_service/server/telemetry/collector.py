@@ -10,8 +10,8 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, InfoMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.config import CONFIDENCE_EDGES, LENGTH_EDGES
-from textcnn_model.classifier import Classifier
 from textcnn_service.server.routes import ROUTES
 from textcnn_service.server.telemetry.drift import drift_by_signal
 from textcnn_service.server.telemetry.shared_metrics import (
@@ -36,7 +36,10 @@ _STAGES = {
 
 class Collector:
     def __init__(
-        self, shared_metrics: SharedMetrics, classifiers: Callable[[], Sequence[Classifier]], supervisor: int | None
+        self,
+        shared_metrics: SharedMetrics,
+        classifiers: Callable[[], Sequence[BatchClassifier]],
+        supervisor: int | None,
     ) -> None:
         self._shared_metrics = shared_metrics
         self._classifiers = classifiers
@@ -87,7 +90,7 @@ def _lifecycle(workers: Rows, models: Mapping[str, Rows]) -> Iterator[Metric]:
     yield _gauge("reload_failing", "1 while the bundle on disk cannot be loaded.", ["model"], failing)
 
 
-def _traffic(classifiers: Sequence[Classifier], models: Mapping[str, Rows]) -> Iterator[Metric]:
+def _traffic(classifiers: Sequence[BatchClassifier], models: Mapping[str, Rows]) -> Iterator[Metric]:
     predictions: list[tuple[Sequence[str], float]] = []
     drift: dict[str, dict[str, float]] = {}
     for each in classifiers:

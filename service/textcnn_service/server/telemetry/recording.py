@@ -11,8 +11,8 @@ from typing import cast
 
 import msgspec
 
+from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.bundle.config import CONFIDENCE_EDGES, LENGTH_EDGES
-from textcnn_model.classifier import Classifier
 from textcnn_model.results import Output
 from textcnn_service.server.routes import ROUTES
 from textcnn_service.server.telemetry.shared_metrics import (
@@ -63,10 +63,10 @@ class ModelMetrics:
         self._tokenize, self._inference = _cells(own["tokenize"]), _cells(own["inference"])
         self._unknown, self._truncated = _cells(own["unknown_tokens"]), _cells(own["truncated"])
         self._abstained, self.queue_depth = _cells(own["abstained"]), _cells(own["queue_depth"])
-        self._classifier: Classifier | None = None
+        self._classifier: BatchClassifier | None = None
         self._columns: dict[str, int] = {}
 
-    def serve(self, classifier: Classifier) -> None:
+    def serve(self, classifier: BatchClassifier) -> None:
         """Count for this model from now on. A new version resets the drift window."""
         own, version = self._own, classifier.version.encode()
         label_set = hashlib.sha256(msgspec.json.encode(classifier.labels)).hexdigest()[:16].encode()
@@ -85,7 +85,7 @@ class ModelMetrics:
     def record_wait(self, seconds: float) -> None:
         _observe(self._queue, SECONDS, seconds)
 
-    def record_batch(self, by: Classifier, output: Output, abstentions: int, seconds: float) -> None:
+    def record_batch(self, by: BatchClassifier, output: Output, abstentions: int, seconds: float) -> None:
         _observe(self._batch_size, BATCH_SIZES, len(output.texts))
         _observe(self._batch, SECONDS, seconds)
         _observe(self._tokenize, SECONDS, output.tokenize_seconds)
