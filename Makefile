@@ -21,11 +21,14 @@ test-install: .venv/installed
 
 # Needs Linux, root and these programs. .ci/run installs them, from Debian and conda-forge.
 PROGRAMS = buildah chromium curl debootstrap docker-compose etcd git helm ip kube-apiserver kube-controller-manager \
-	kubectl prometheus promtool strace traefik unshare
+	kubectl prometheus promtool strace traefik unshare weed
+# The AWS library asks a metadata address for credentials, so it gets no network but loopback.
+ISOLATED = unshare --net --pid --fork --kill-child --mount-proc sh -c 'ip link set lo up && exec "$$@"' sh
 integration: .venv/installed .venv-tritonclient/installed .venv-kserve/installed
 	@missing=; for each in $(PROGRAMS); do command -v $$each >/dev/null || missing="$$missing $$each"; done; \
 		if [ -n "$$missing" ]; then echo "These programs are missing:$$missing" >&2; exit 1; fi
 	.venv/bin/pytest -m 'integration or ray' $(ARGS)
+	$(ISOLATED) .venv/bin/pytest -m store $(ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff format --check .
@@ -51,6 +54,7 @@ accuracy: .venv/installed
 	.venv/bin/python $(INSTALL) --editable '.[benchmark]'
 	.venv/bin/python -m benchmarks.accuracy $(DATA) $(ARGS)
 	.venv/bin/python -m benchmarks.abstention $(DATA)
+	.venv/bin/python -m benchmarks.labelling $(DATA)
 
 demo: .venv/installed
 	.venv/bin/textcnn train $(DATA)/banking77/train.jsonl.gz --out service/textcnn_service/demo --overwrite \

@@ -29,6 +29,7 @@ from textcnn_model.bundle.migration import migrate_weights
 from textcnn_model.errors import BundleError, NetworkError
 from textcnn_model.network.model import Model
 from textcnn_model.network.module import TextCNN
+from textcnn_model.stores.path import StorePath
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def checkpoint(model: Model, destination: Destination | None) -> Iterator[None]:
 def _save_unexported(model: Model, destination: Destination | None) -> Path | None:
     """Beside the destination or, as its disk may be the very cause of a failure, among the temporary files."""
     name, beside = (destination.name, destination.path.parent) if destination else ("model", None)
-    for parent in (beside, None):
+    for parent in (None if isinstance(beside, StorePath) else beside, None):
         with suppress(OSError):
             folder = Path(tempfile.mkdtemp(prefix=f"{name[:100]}-unexported-", dir=parent))
             try:

@@ -47,6 +47,14 @@ class NetworkError(TextCNNError):
     """A network's description cannot be read, or no such network can exist."""
 
 
+class StoreError(TextCNNError, OSError):
+    """An object store refuses a call, or does not answer it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.strerror = message
+
+
 class InvalidInputError(TextCNNError, ValueError):
     """A text or an option is not one that can be classified with."""
 

@@ -13,9 +13,12 @@ import msgspec
 
 from textcnn_model.bundle.config import FORMAT_VERSION, Config
 from textcnn_model.bundle.migration import migrate_config
+from textcnn_model.bundle.store_swap import BY_CHECKSUM, StoreSwap
 from textcnn_model.bundle.swap import FolderSwap
-from textcnn_model.errors import BundleError
-from textcnn_model.paths import local_path
+from textcnn_model.errors import BundleError, StoreError
+from textcnn_model.paths import STORES_AND_HUB, location
+from textcnn_model.stores.hub import HubPath
+from textcnn_model.stores.path import Address, StorePath
 
 CONFIG_FILE = "config.json"
 GRAPH_FILE = "model.onnx"
@@ -48,14 +51,16 @@ class Bundle:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
-        name = Path(os.path.normpath(local_path(path).absolute())).name
-        folder = FolderSwap(local_path(path), FILE_NAMES).current()
-        if not folder.is_dir():
-            raise BundleError(f"no model folder at {path}; give the folder that `textcnn train --out` wrote")
-        files = {}
-        for file_name in FILE_NAMES:
-            with suppress(OSError):  # It is an error only if the file is needed.
-                files[file_name] = _OpenFile(folder / file_name)
+        folder, files = location(path, STORES_AND_HUB), dict[str, _OpenFile]()
+        name = Path(os.path.normpath(folder.absolute())).name
+        if isinstance(folder, HubPath):
+            name = name.partition("@")[0]
+        if not isinstance(folder, Address):
+            if not (folder := FolderSwap(folder, FILE_NAMES).current()).is_dir():
+                raise BundleError(f"no model folder at {path}; give the folder that `textcnn train --out` wrote")
+            for file_name in FILE_NAMES:
+                with suppress(OSError):  # It is an error only if the file is needed.
+                    files[file_name] = _OpenFile(folder / file_name)
         try:
             written = _read(folder / CONFIG_FILE, files.get(CONFIG_FILE))
             fields = msgspec.json.decode(written, type=dict[str, Any])
@@ -63,10 +68,11 @@ class Bundle:
             config = msgspec.convert(migrate_config(fields), Config, str_keys=True)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise damaged(folder / CONFIG_FILE, str(error)) from error
+        downloaded = _downloaded(folder, config.checksums) if isinstance(folder, Address) else {}
         # The records change no prediction, so two runs with one seed share a version.
         fields = {name: value for name, value in fields.items() if name not in ("imported", "quantization")}
         content = msgspec.json.encode(fields | {"training": None}, order="sorted")
-        return cls(name, folder, config, _checksum(content)[:12], {**files, CONFIG_FILE: written})
+        return cls(name, folder, config, _checksum(content)[:12], {**files, **downloaded, CONFIG_FILE: written})
 
     def read(self, file_name: str) -> bytes:
         """A file's bytes, checked. Use these rather than the path, which may change at any time."""
@@ -74,6 +80,8 @@ class Bundle:
             return held
         if file_name == GRAPH_FILE and GRAPH_FILE not in self.config.checksums:
             raise BundleError(f"{self.folder} was trained but not exported; run `textcnn export` on it")
+        if isinstance(self.folder, Address):  # Whatever was whole is in memory already.
+            raise damaged(self.folder / file_name, f"it is missing, or its checksum is not the one in {CONFIG_FILE}")
         content = _read(self.folder / file_name, held)
         if _checksum(content) != self.config.checksums.get(file_name):
             raise damaged(self.folder / file_name, f"its checksum is not the one in {CONFIG_FILE}")
@@ -92,10 +100,11 @@ class Destination:
     """Where a new bundle will go. Creating one checks the place, so do that before any long work."""
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        self.path = local_path(path)
+        self.path = path = location(path)
         self.name, self._overwrite = self.path.absolute().name, overwrite
         self._check_not_a_link()
-        self._swap = FolderSwap(self.path, FILE_NAMES)
+        in_store = isinstance(path, StorePath) and StoreSwap(path, FILE_NAMES, CONFIG_FILE)
+        self._swap = in_store or FolderSwap(path, FILE_NAMES)
         with self._claimed():
             pass
 
@@ -136,9 +145,9 @@ class Destination:
             return
         if not self.path.is_dir():
             raise BundleError(f"{self.path} is a file, and a model is a folder; choose another --out")
-        if self.path.is_mount() or self.path.samefile("."):
+        if self.path.is_mount() or self.path.samefile(Path()):
             raise BundleError(f"{self.path} is in use and cannot be swapped; name a folder inside it")
-        names = {entry.name for entry in self.path.iterdir()}
+        names = {entry.name for entry in self.path.iterdir()} - {BY_CHECKSUM}
         if names and not _holds_bundle(self.path, names):
             raise BundleError(f"{self.path} already exists and is not a model, so not even --overwrite replaces it")
         if names and not self._overwrite:
@@ -164,9 +173,22 @@ def _check_format(folder: Path, version: object) -> None:
         )
 
 
-def _read(file: Path, opened: _OpenFile | None) -> bytes:
+def _downloaded(folder: Path, checksums: Mapping[str, str]) -> dict[str, bytes]:
+    """Each file is checked. While a store's model is being replaced, the right one is under its checksum."""
+    files: dict[str, bytes] = {}
+    for name in FILE_NAMES & checksums.keys():
+        for file in (folder / name, folder / BY_CHECKSUM / Path(checksums[name]).name):
+            with suppress(BundleError):
+                if name not in files and _checksum(content := _read(file)) == checksums[name]:
+                    files[name] = content
+    return files
+
+
+def _read(file: Path, opened: _OpenFile | None = None) -> bytes:
     try:
         return (opened or file).read_bytes()
+    except StoreError as error:  # It says nothing about the model, so it is worth trying again.
+        raise StoreError(f"cannot read {file}: {error}") from None
     except OSError as error:
         raise BundleError(f"cannot read {file}: {error.strerror}; is this a whole model folder?") from error
 

@@ -40,8 +40,8 @@ class Part(NamedTuple):
 
 def find_parts(path: Path) -> list[Part]:
     """A folder of tables stands for all of them."""
-    names = [file.relative_to(path) for file in files_in(path)] if path.is_dir() else []
-    names = [name for name in names if not (is_clutter(name) or is_readme(name) or "/_" in f"/{name}")]
+    files = {Path(file.relative_to(path)): file for file in files_in(path)} if path.is_dir() else {}
+    names = [name for name in files if not (is_clutter(name) or is_readme(name) or "/_" in f"/{name}")]
     suffixes = {name: Path(name.name.lower().removesuffix(".gz")).suffix for name in names}
     if columnar := [name for name in names if suffixes[name] in _PARQUET | _ARROW]:
         known = {
@@ -50,19 +50,19 @@ def find_parts(path: Path) -> list[Part]:
         }  # Hugging Face's.
         if others := [str(name) for name in names if name not in known]:
             logger.warning("Only the Parquet and Arrow files in %s are read, and not %s", path, listing(others, 3))
-        return [Part(path / name, name) for name in columnar]
+        return [Part(files[name], name) for name in columnar]
     if any(column.isidentifier() for name in names for column in Part(path, name).partitions):
         raise DataError(f"it is partitioned, but not Parquet; name its files, as in {path}/*/*")
     tables = [name for name in names if suffixes[name] in _DELIMITED | _JSON | _WORKBOOK]
     if names and tables == names:
-        return [Part(path / name, name) for name in names]
+        return [Part(files[name], name) for name in names]
     if 2 * len(tables) > len(names):
         raise DataError(f"it has tables and other files; name one data file, such as {path / tables[-1]}")
     return [Part(path, Path(path.name))]
 
 
 def files_in(path: Path) -> list[Path]:
-    return sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+    return sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
 
 
 def open_table(part: Part, options: ReadOptions) -> Table:

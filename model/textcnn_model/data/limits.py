@@ -16,7 +16,7 @@ class UnpackedLimit:
     """How much a file may hold once it is unpacked: a multiple of its size, and at least `megabytes`."""
 
     def __init__(self, path: Path, megabytes: int = 64) -> None:
-        files = filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]
+        files = (each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
         self.size = max(megabytes * 10**6, MAX_EXPANSION * sum(file.stat().st_size for file in files))
 
     def check(self, size: float, advice: str = "if that is right, save it as an uncompressed .csv or .jsonl") -> None:

@@ -13,6 +13,7 @@ from typing import IO, cast
 
 from textcnn_model.data.limits import MAX_ROW_SIZE, SMALL_FILE, UnpackedLimit, too_long
 from textcnn_model.errors import DataError, listing
+from textcnn_model.stores.path import StorePath
 
 ENCODING_ADVICE = (
     "give the file's --encoding: cp1252 (Western Europe, the Americas), cp1250 (Central Europe), cp1251 (Cyrillic), "
@@ -54,7 +55,7 @@ def open_bytes(path: Path) -> io.BufferedIOBase:
                 return cast("io.BufferedIOBase", archive.open(_only_member(archive)))
             except RuntimeError as error:
                 raise DataError("this zip has a password or an unusual compression; unpack it first") from error
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    return gzip.open(_to_open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 @contextmanager
@@ -111,9 +112,14 @@ def read_whole(path: Path, encoding: str, limit: int = MAX_ROW_SIZE) -> str:
     return "".join(lines)
 
 
+def _to_open(path: Path) -> Path | IO[bytes]:
+    """gzip and zipfile close only what they open themselves, and an object in a store has nothing to close."""
+    return path.open("rb") if isinstance(path, StorePath) else path
+
+
 def _archive(path: Path) -> zipfile.ZipFile:
     try:
-        return zipfile.ZipFile(path)
+        return zipfile.ZipFile(_to_open(path))
     except (zipfile.BadZipFile, OSError) as error:
         raise DataError(f"it cannot be read as a zip ({error})") from error
 

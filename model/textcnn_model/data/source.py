@@ -12,7 +12,7 @@ from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.splits import refuse_split_parts
 from textcnn_model.data.table import Table
 from textcnn_model.errors import DataError
-from textcnn_model.paths import local_path
+from textcnn_model.paths import location
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class DataSource(NamedTuple):
 
 
 def files_source(files: Sequence[str | os.PathLike[str]], splits_allowed: bool = False) -> DataSource:
-    paths = list(map(local_path, files))
+    paths = list(map(location, files))
     if len({path.resolve() for path in paths}) < len(paths):
         raise DataError("a file is named twice; name each one once")
     pieces = []

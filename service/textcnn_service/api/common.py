@@ -9,7 +9,7 @@ from textcnn_model.data.labelled import Labelled, read_labelled
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.source import DataSource
 from textcnn_model.declared import described
-from textcnn_model.paths import local_path
+from textcnn_model.paths import location
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,7 +38,7 @@ def read_with_names(source: DataSource, options: ReadOptions, label_names: Any, 
     if label_names is None:
         return read_labelled(source, options, labels_needed=labels_needed)
     if isinstance(label_names, str | os.PathLike):
-        names = read_label_names(local_path(label_names), options.encoding)
+        names = read_label_names(location(label_names), options.encoding)
     else:
         described = label_names if isinstance(label_names, Mapping) else dict.fromkeys(label_names, "")
         names = as_examples((str(name), description or "") for name, description in described.items())

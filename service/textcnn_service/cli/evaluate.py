@@ -27,7 +27,7 @@ _CLASSES_SHOWN, _MAX_CLASSES_IN_FULL = 10, 100
 @options.declared(ReadOptions)
 @click.option(
     "--against",
-    type=options.PATH,
+    type=options.MODEL,
     metavar="OLD",
     help=f"Compare with this model, on held-out rows. Exits with {_GATE_FAILED} if MODEL fails.",
 )

@@ -31,7 +31,9 @@ from textcnn_service.extras import require_train_extra
     show_default="as it is",
     help="int8 is faster and needs less memory, but a few answers change.",
 )
-@click.option("--data", type=options.PATH, help="For int8: a file of texts, on which 99% of answers must not change.")
+@click.option(
+    "--data", type=options.PATH_OR_STORE, help="For int8: a file of texts, on which 99% of answers must not change."
+)
 @options.unlabelled_read_options
 def export(
     model: Path,

@@ -14,6 +14,8 @@ from textcnn_model.architecture.tables import plan_tables, record_of, table_byte
 from textcnn_model.bundle.config import Config
 from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import listing
+from textcnn_model.paths import local_path
+from textcnn_model.stores.path import Address
 from textcnn_model.training.recipe import Recipe
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import one_cell, printable, quantization, target, verification
@@ -30,10 +32,11 @@ _EXAMPLE_TOKENS = 32
 )
 def inspect(model: Path, tokens: int | None, classes: int, vocabulary_size: int) -> None:
     """Show a model's layers, shapes, size and history. MODEL may also be a network's TOML file."""
-    if model.suffix.lower() in (".pt", ".pth", ".ckpt", ".safetensors", ".onnx") and model.is_file():
+    is_file = not isinstance(model, Address) and model.is_file()
+    if model.suffix.lower() in (".pt", ".pth", ".ckpt", ".safetensors", ".onnx") and is_file:
         raise click.UsageError(f"{model} is not a model folder or a TOML file; `textcnn import` makes a folder of it")
-    if model.is_file() or model.suffix == ".toml":
-        lines = _of_network(read_network_file(model).architecture(), tokens, vocabulary_size, classes)
+    if is_file or model.suffix == ".toml":
+        lines = _of_network(read_network_file(local_path(model)).architecture(), tokens, vocabulary_size, classes)
     else:
         lines = _of_bundle(Bundle.open(model), tokens)
     click.echo(printable("\n".join(lines)))

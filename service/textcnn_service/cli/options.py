@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Callable, Container
+import re
+from collections.abc import Callable, Collection, Container
 from functools import reduce, wraps
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -12,19 +13,27 @@ from textcnn_model.bundle.config import Device, Graph
 from textcnn_model.data.read_options import LABEL_OPTIONS, ReadOptions
 from textcnn_model.declared import Declared, checked_options, options_of
 from textcnn_model.errors import InvalidInputError
-from textcnn_model.paths import local_path
+from textcnn_model.paths import STORES, STORES_AND_HUB, location
+from textcnn_model.stores.path import Address
 
 Command = Callable[..., None]
 POSITIVE = click.IntRange(min=1)
 
 
-class _LocalPath(click.Path):
+class _Location(click.Path):
+    def __init__(self, schemes: Collection[str] = (), allow_dash: bool = False) -> None:
+        super().__init__(path_type=Path, allow_dash=allow_dash)
+        self._schemes = schemes
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            value = local_path(value)
+            path = location(value, self._schemes)
         except InvalidInputError as error:
             self.fail(str(error), param, ctx)
-        return super().convert(value, param, ctx)
+        return path if isinstance(path, Address) else super().convert(path, param, ctx)
+
+    def split_envvar_value(self, rv: str) -> list[str]:
+        return re.split(":(?!//)", rv)
 
 
 class _Rate(click.FloatRange):
@@ -35,19 +44,20 @@ class _Rate(click.FloatRange):
         return rate
 
 
-PATH, PATH_OR_DASH = _LocalPath(path_type=Path), _LocalPath(path_type=Path, allow_dash=True)
+PATH, PATH_OR_STORE, MODEL = _Location(), _Location(STORES), _Location(STORES_AND_HUB)
+DATA_OR_DASH = _Location(STORES, allow_dash=True)
 RATE, POSITIVE_RATE = _Rate(0, 1), _Rate(0, 1, min_open=True)
 
-model = click.argument("model", type=PATH)
-files = click.argument("files", nargs=-1, required=True, type=PATH)
+model = click.argument("model", type=MODEL)
+files = click.argument("files", nargs=-1, required=True, type=PATH_OR_STORE)
 label_names = click.option(
     "--labels",
     "label_names",
-    type=PATH,
+    type=PATH_OR_STORE,
     metavar="NAMES",
     help="A file with a label on each line and, optionally, a tab and a description.",
 )
-out = click.option("--out", type=PATH, required=True, help="The model folder to write.")
+out = click.option("--out", type=PATH_OR_STORE, required=True, help="The model folder to write.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the model at --out, once the new one is ready.")
 graph = click.option(
     "--graph",

@@ -27,10 +27,12 @@ _FOR_A_SERVER = ("retry_for", "mixed_versions")
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=options.PATH_OR_DASH)
-@click.option("--model", type=options.PATH, help="Score in this process, with this model folder.")
+@click.argument("files", nargs=-1, required=True, type=options.DATA_OR_DASH)
+@click.option("--model", type=options.MODEL, help="Score in this process, with this model folder.")
 @click.option("--url", help="Or score on a server, such as http://localhost:8000 or its /models/NAME.")
-@click.option("--out", type=options.PATH, required=True, help="A .csv, .tsv or .jsonl file, or those .gz, or .parquet.")
+@click.option(
+    "--out", type=options.PATH_OR_STORE, required=True, help="A .csv, .tsv or .jsonl file, or those .gz, or .parquet."
+)
 @click.option("--overwrite", is_flag=True, help="Replace what is at --out, once the new file is whole.")
 @options.unlabelled_read_options
 @click.option(

@@ -20,7 +20,7 @@ _FILE = click.Path(exists=True, dir_okay=False)
 
 
 @click.command(context_settings={"auto_envvar_prefix": "TEXTCNN"})
-@click.argument("models", nargs=-1, type=click.Path(), envvar="TEXTCNN_MODELS")
+@click.argument("models", nargs=-1, type=options.MODEL, envvar="TEXTCNN_MODELS")
 @_option("--host", default=DEFAULTS.host, help=":: lets other machines connect, over IPv4 and IPv6.")
 @_option("--port", type=click.IntRange(0, 65535), default=DEFAULTS.port, help="0 picks a free one.")
 @_option("--grpc-port", type=click.IntRange(0, 65535), help="Also serve the Open Inference Protocol over gRPC.")
@@ -78,7 +78,7 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @_option("--ssl-ca-certs", type=_FILE, help="The authorities that sign clients' certificates.")
 @_option("--ssl-cert-reqs", type=click.IntRange(0, 2), default=0, help="Clients' certificates: 1 optional, 2 required.")
 @_option("--ssl-ciphers", help="In OpenSSL's format.")
-def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: str | None, **choices: Any) -> None:
+def serve(models: tuple[Path, ...], api_keys: str | None, api_key_file: str | None, **choices: Any) -> None:
     """Serve models over HTTP.
 
     With no MODELS (and no TEXTCNN_MODELS), serves a demo that sorts questions to a bank into 77 intents.
@@ -93,7 +93,8 @@ def serve(models: tuple[str, ...], api_keys: str | None, api_key_file: str | Non
         require_extra("grpc", "--grpc-port", "grpc", "open_inference")
         if unsupported := next(filter(choices.get, ("ssl_keyfile_password", "ssl_ciphers")), None):
             raise click.UsageError(f"{options.flag_of(unsupported)} cannot be applied to --grpc-port")
-    settings = ServerSettings(models=models or (str(DEMO),), api_keys=read_keys(api_keys, api_key_file), **choices)
+    folders = tuple(map(str, models or [DEMO]))
+    settings = ServerSettings(models=folders, api_keys=read_keys(api_keys, api_key_file), **choices)
 
     from textcnn_service.server.processes.run import run
 

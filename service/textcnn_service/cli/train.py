@@ -22,8 +22,10 @@ from textcnn_service.cli.summaries import exported, printable, score_lines
 @options.overwrite
 @options.label_names
 @options.declared(ReadOptions)
-@click.option("--unlabelled", type=options.PATH, multiple=True, help="More texts to learn from, through the teacher.")
-@click.option("--dev", type=options.PATH, help="A file to measure the model on, in place of cross-validation.")
+@click.option(
+    "--unlabelled", type=options.PATH_OR_STORE, multiple=True, help="More texts to learn from, through the teacher."
+)
+@click.option("--dev", type=options.PATH_OR_STORE, help="A file to measure the model on, in place of cross-validation.")
 @options.declared(Recipe)
 @click.option("--config", type=options.PATH, help="A TOML file that describes another network.")
 @options.graph

@@ -6,7 +6,6 @@ cross the object store, their types stay as they are, and a piece that is alread
 
 import logging
 import os
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,7 @@ import pyarrow.parquet
 
 from textcnn_model.batch_classifier import BatchClassifier
 from textcnn_model.data.columnar import ParquetTable
-from textcnn_model.data.formats import Part
+from textcnn_model.data.formats import Part, files_in
 from textcnn_model.data.lines import naming_the_file
 from textcnn_model.errors import TextCNNError
 from textcnn_service.scoring import sources
@@ -29,12 +28,12 @@ from textcnn_service.scoring.inputs import Input
 from textcnn_service.scoring.job import ScoringJob, progress_bar
 from textcnn_service.scoring.outputs import Parquet
 from textcnn_service.scoring.scorers import in_process
-from textcnn_service.scoring.workspace import sync, workspace_for
+from textcnn_service.scoring.store_workspace import workspace_for
+from textcnn_service.scoring.workspace import FINISHED_MARKER, write_whole
 
 _ROWS_PER_PIECE = 100_000
 _ORIGIN = pa.schema([("source_file", pa.string()), ("source_row", pa.int64())])
 _STATS_KEY = b"textcnn_stats"
-_MARKER = "_SUCCESS"  # Spark and Hadoop mark a finished folder with this file.
 
 
 class _Piece(NamedTuple):
@@ -47,24 +46,26 @@ class _Piece(NamedTuple):
 def run_on_ray(job: ScoringJob, classifier: BatchClassifier, actors: int | None) -> Stats:
     parts = sources.parts_to_score(job.files, job.out)
     _check(job, parts)
-    with workspace_for(job.out, job.overwrite) as workspace:
-        stamps = [sources.stamp(each.path) for each in parts]
+    with workspace_for(job.out, job.overwrite, is_folder=True) as workspace:
+        stamps = sources.stamps(job.files, parts)
         writer = _PieceWriter(job, classifier)
         pieces = list(_pieces(parts, writer, workspace.work))
         # Hashing would pull the whole data set through this machine. ctime catches an edit that keeps the mtime.
-        marks = (f"{each.path}{stamp}{each.path.stat().st_ctime_ns}" for each, stamp in zip(parts, stamps, strict=True))
+        marks = (f"{each.path}{sources.stamp(each.path)}{each.path.stat().st_ctime_ns}" for each in parts)
         progress = workspace.resume(job.fingerprint(marks, classifier.version, writer.added.schema.names), set())
         workspace.work.mkdir(exist_ok=True)
-        if missing := [piece for piece in pieces if not piece.out.exists()]:
+        written = set(files_in(workspace.work))
+        if missing := [piece for piece in pieces if piece.out not in written]:
             _distribute(job, classifier, missing, sum(len(piece.rows) for piece in pieces), actors)
-        if stamps != [sources.stamp(each.path) for each in parts]:
+        if stamps != sources.stamps(job.files, parts):
             raise ScoringError("the input changed while it was being read; run this again once it is complete")
         stats = Stats()
         for piece in pieces:
-            stats.add(msgspec.json.decode(pyarrow.parquet.read_metadata(piece.out).metadata[_STATS_KEY], type=Stats))
+            with piece.out.open("rb") as file:
+                stats.add(msgspec.json.decode(pyarrow.parquet.read_metadata(file).metadata[_STATS_KEY], type=Stats))
         for abandoned in list(workspace.work.rglob(".*.incoming")):
             abandoned.unlink()
-        (workspace.work / _MARKER).touch()
+        write_whole(workspace.work / FINISHED_MARKER, b"")
         workspace.publish(workspace.work, progress)
         return stats
 
@@ -82,8 +83,6 @@ class _PieceWriter:
     def write(self, piece: _Piece) -> None:
         source, table, output = self.open(piece.source)
         stats, tables = Stats(), [output.schema.empty_table()]
-        piece.out.parent.mkdir(parents=True, exist_ok=True)
-        incoming = piece.out.with_name(f".{uuid.uuid4().hex}.incoming")
         with naming_the_file(piece.source):
             for chunk in table.chunks(rows=piece.rows):
                 first = piece.rows.start + stats.rows
@@ -91,11 +90,10 @@ class _PieceWriter:
                 added, chunk_stats = self.added.predict(*source.texts(chunk), more=origin)
                 stats.add(chunk_stats)
                 tables.append(output.table(chunk, added))
-        with pyarrow.parquet.ParquetWriter(incoming, output.schema) as writer:
+        with pyarrow.parquet.ParquetWriter(content := pa.BufferOutputStream(), output.schema) as writer:
             writer.write_table(pa.concat_tables(tables))
             writer.add_key_value_metadata({_STATS_KEY: msgspec.json.encode(stats)})
-        sync(incoming)
-        incoming.replace(piece.out)
+        write_whole(piece.out, content.getvalue())
 
 
 class _Actor:
@@ -168,6 +166,6 @@ def _check(job: ScoringJob, parts: Sequence[Part]) -> None:
     if out.exists():
         files = [each for each in out.rglob("*") if not each.is_dir()]
         if not out.is_dir() or any(
-            each.name != _MARKER and not each.match("part-*-????????????.parquet") for each in files
+            each.name != FINISHED_MARKER and not each.match("part-*-????????????.parquet") for each in files
         ):
             raise ScoringError(f"{job.out} exists and is not a job's output, so not even --overwrite replaces it")

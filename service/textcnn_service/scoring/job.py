@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Chunk
+from textcnn_model.stores.path import StorePath
 from textcnn_service.ordered import map_on_threads
 from textcnn_service.scoring import sources
 from textcnn_service.scoring.columns import AddedColumns, OutputOptions, Stats
@@ -25,7 +26,8 @@ from textcnn_service.scoring.forks import map_on_forks
 from textcnn_service.scoring.inputs import Input
 from textcnn_service.scoring.outputs import Delimited, Rendered, output_kind
 from textcnn_service.scoring.scorers import Scorer
-from textcnn_service.scoring.workspace import SPOOL_PREFIX, Progress, Workspace, workspace_for
+from textcnn_service.scoring.store_workspace import workspace_for
+from textcnn_service.scoring.workspace import SPOOL_PREFIX, Progress, Workspace
 
 logger = logging.getLogger(__name__)
 
@@ -56,14 +58,13 @@ class ScoringJob:
 
 def run_job(job: ScoringJob, load_scorer: Callable[[], Scorer]) -> Stats:
     kind = output_kind(job.out)
-    if job.out.is_dir():
-        raise ScoringError(f"{job.out} is a folder; name a file")
     for path in job.files:
         if not sources.is_stream(path):
             sources.stamp(path)  # A mistyped name fails here, before any folder is made.
-    with workspace_for(job.out, job.overwrite) as workspace, ExitStack() as cleanup:
-        parts = sources.parts_to_score([_as_a_file(path, job, workspace, cleanup) for path in job.files], job.out)
-        stamps = [sources.stamp(part.path) for part in parts]
+    with workspace_for(job.out, job.overwrite, is_folder=False) as workspace, ExitStack() as cleanup:
+        files = [_as_a_file(path, job, workspace, cleanup) for path in job.files]
+        parts = sources.parts_to_score(files, job.out)
+        stamps = sources.stamps(files, parts)
         hashes = [f"{sources.content_hash(part.path)}{part.partitions}" for part in parts]
         scorer = load_scorer()
         inputs = [Input(part, replace(job.read_options, model_fields=scorer.text_fields)) for part in parts]
@@ -98,7 +99,7 @@ def run_job(job: ScoringJob, load_scorer: Callable[[], Scorer]) -> Stats:
             raise ScoringError(
                 f"{error}; {progress.stats.rows:,} rows are kept, and the same command resumes"
             ) from error
-        if stamps != [sources.stamp(part.path) for part in parts]:
+        if stamps != sources.stamps(files, parts):
             workspace.discard()
             raise ScoringError("the input changed while it was being read; run this again once it is complete")
         finished = output.finish(workspace.work)
@@ -146,6 +147,8 @@ def _rough_rows(inputs: Sequence[Input]) -> int | None:
     for each in inputs:
         if each.table.row_count is not None:
             total += each.table.row_count
+        elif isinstance(each.path, StorePath):  # Counting would download it twice.
+            return None
         elif each.path.is_file() and each.path.name.lower().removesuffix(".gz").endswith(_LINE_BY_LINE):
             total += sources.count_lines(each.path)
         else:

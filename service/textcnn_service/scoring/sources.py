@@ -12,6 +12,7 @@ from typing import BinaryIO
 from textcnn_model.data.formats import Part, files_in, find_parts
 from textcnn_model.data.lines import naming_the_file, open_bytes
 from textcnn_model.errors import DataError
+from textcnn_model.stores.path import StorePath
 from textcnn_service.scoring.errors import ScoringError
 
 STANDARD_INPUT = Path("-")
@@ -65,6 +66,9 @@ def spool(stream: BinaryIO, to: Path, suffix: str | None) -> Path:
 
 
 def content_hash(path: Path) -> str:
+    """Of a store's object, only the stamp, which spares a second download."""
+    if isinstance(path, StorePath):
+        return repr(stamp(path))
     digest = hashlib.sha256()
     with naming_the_file(path):
         for file in files_in(path):
@@ -76,7 +80,13 @@ def content_hash(path: Path) -> str:
 def stamp(path: Path) -> Stamp:
     """Changes if a file, or any file in a folder, is written to or replaced. It survives a rename."""
     with naming_the_file(path):
-        return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(Path.stat, files_in(path))]
+        return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in (file.stat() for file in files_in(path))]
+
+
+def stamps(paths: Sequence[Path], parts: Sequence[Part]) -> list[Stamp]:
+    """Of the parts that those paths stand for. A store is asked for one listing, and not about each object."""
+    read = {file for part in parts for file in files_in(part.path)}
+    return [stamp(file) for path in paths for file in files_in(path) if file in read]
 
 
 def count_lines(path: Path) -> int:

@@ -4,21 +4,27 @@ import fcntl
 import logging
 import os
 import shutil
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
+from textcnn_model.stores.path import StorePath
 from textcnn_service.scoring.columns import Stats
 from textcnn_service.scoring.errors import ScoringError
 from textcnn_service.scoring.sources import Stamp, stamp
 
 logger = logging.getLogger(__name__)
 
+Folder = TypeVar("Folder", bound=Path)
+
+FINISHED_MARKER = "_SUCCESS"  # Spark and Hadoop mark a finished folder with this file.
 SPOOL_PREFIX = "spool-"
-_PROGRESS_FILE = "progress.json"
+PROGRESS_FILE = "progress.json"
 
 
 class Progress(msgspec.Struct):
@@ -38,9 +44,11 @@ class Workspace:
         self.work = folder / "work"  # A file or a folder, as the output is.
         self._saved: Progress | None = None
         with suppress(OSError, msgspec.DecodeError):
-            self._saved = msgspec.json.decode((folder / _PROGRESS_FILE).read_bytes(), type=Progress)
+            self._saved = msgspec.json.decode((folder / PROGRESS_FILE).read_bytes(), type=Progress)
         # If a job was killed just after it renamed its output, that output may be replaced without --overwrite.
-        self._out_is_ours = bool(self._saved and out.exists() and self._saved.publishing == stamp(out))
+        self._out_is_ours = bool(
+            self._saved and self._saved.publishing and out.exists() and self._wrote(self._saved.publishing)
+        )
         self._check_replaceable()
         for abandoned in list(folder.glob(f"{SPOOL_PREFIX}*")):
             _remove(abandoned)
@@ -62,12 +70,12 @@ class Workspace:
         return progress
 
     def discard(self) -> None:
-        (self.folder / _PROGRESS_FILE).unlink(missing_ok=True)
+        (self.folder / PROGRESS_FILE).unlink(missing_ok=True)
         _remove(self.work)
 
     def save(self, progress: Progress) -> None:
         (incoming := self.folder / "incoming.json").write_bytes(msgspec.json.encode(progress))
-        incoming.replace(self.folder / _PROGRESS_FILE)
+        incoming.replace(self.folder / PROGRESS_FILE)
 
     def publish(self, finished: Path, progress: Progress) -> None:
         self._check_replaceable()  # A file may have appeared there while the job ran.
@@ -80,6 +88,9 @@ class Workspace:
             self.out.rename(self.folder / "replaced")
         finished.replace(self.out)
         shutil.rmtree(self.folder)
+
+    def _wrote(self, publishing: Stamp) -> bool:
+        return publishing == stamp(self.out)
 
     def _is_intact(self, saved: Progress) -> bool:
         if not self.work.is_file():
@@ -96,29 +107,40 @@ class Workspace:
 
 
 @contextmanager
-def workspace_for(out: Path, overwrite: bool) -> Iterator[Workspace]:
+def local_workspace(out: Path, overwrite: bool) -> Iterator[Workspace]:
     out = out.resolve()
-    folder = out.with_name(f".{out.name}.partial")
+    folder = partial_folder(out)
+    # If the existing output is private, the unfinished one must be too.
+    folder.mkdir(0o700 if out.exists() and not out.stat().st_mode & 0o004 else 0o777, parents=True, exist_ok=True)
+    lock = os.open(folder, os.O_RDONLY)
     try:
-        # If the existing output is private, the unfinished one must be too.
-        folder.mkdir(0o700 if out.exists() and not out.stat().st_mode & 0o004 else 0o777, parents=True, exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
         try:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError as error:
-                raise ScoringError(f"another job is writing {out}") from error
-            try:
-                yield Workspace(out, folder, overwrite)
-            finally:
-                with suppress(OSError):
-                    folder.rmdir()  # This fails, as it should, if there is work to resume.
-                fcntl.flock(lock, fcntl.LOCK_UN)  # Closing alone would leave the lock held by any worker process.
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise ScoringError(f"another job is writing {out}") from error
+        try:
+            yield Workspace(out, folder, overwrite)
         finally:
-            os.close(lock)
-    except OSError as error:
-        cause = error.strerror or error
-        raise ScoringError(f"cannot write {out}: {cause}; once that is put right, the same command resumes") from error
+            with suppress(OSError):
+                folder.rmdir()  # This fails, as it should, if there is work to resume.
+            fcntl.flock(lock, fcntl.LOCK_UN)  # Closing alone would leave the lock held by any worker process.
+    finally:
+        os.close(lock)
+
+
+def partial_folder(out: Folder) -> Folder:
+    return out.with_name(f".{out.name}.partial")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """So that a file is either absent or complete."""
+    if isinstance(path, StorePath):
+        path.write_bytes(content)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (incoming := path.with_name(f".{uuid.uuid4().hex}.incoming")).write_bytes(content)
+    sync(incoming)
+    incoming.replace(path)
 
 
 def sync(path: Path) -> None:

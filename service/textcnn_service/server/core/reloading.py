@@ -2,23 +2,28 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from textcnn_model.bundle.files import FILE_NAMES, WEIGHTS_FILE, Bundle
-from textcnn_model.errors import BundleError, TextCNNError
+from textcnn_model.bundle.files import CONFIG_FILE, FILE_NAMES, WEIGHTS_FILE, Bundle
+from textcnn_model.errors import BundleError, StoreError, TextCNNError
+from textcnn_model.paths import STORES_AND_HUB, location
+from textcnn_model.stores.hub import HubPath
+from textcnn_model.stores.path import StorePath
 from textcnn_service.server.telemetry.shared_metrics import SharedMetrics, record_reload
 
 logger = logging.getLogger(__name__)
 
-Stamp = list[tuple[int, ...] | None]
+Stamp = list[object]
 Swap = Callable[[Bundle], Awaitable[None]]
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.5  # Polling works through symlinks, mounted volumes and network drives, where notifications do not.
+_SECONDS_BETWEEN_LOOKS: dict[type, float] = {StorePath: 5, HubPath: 60}  # Each look is a request, which may be billed.
 _loader = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reloading")
 
 
@@ -29,26 +34,44 @@ async def on_loader_thread(function: Callable[..., Result], *arguments: Any) -> 
 
 class ModelFolder:
     def __init__(self, path: str) -> None:
-        self._path = path
-        self._tried = self._previous = self._stamp()  # Before the files are read, so that no change is missed.
+        self._path = location(path, STORES_AND_HUB)
+        self._seconds_between_looks = _SECONDS_BETWEEN_LOOKS.get(type(self._path), 0)
+        self._next_look = time.monotonic() + self._seconds_between_looks
+        self._tried: Stamp = []
+        self._previous = self._tried
 
     def open(self) -> Bundle:
+        try:  # Before the files are read, so that no change is missed.
+            self._tried = self._previous = self._stamp()
+        except StoreError as error:
+            raise StoreError(f"cannot read {self._path}: {error}") from None
         bundle = Bundle.open(self._path)
         self._name, self._version = bundle.name, bundle.version
         return bundle
 
     async def has_new_files(self) -> bool:
         """Whether they have changed since the last attempt to load them, and stopped changing."""
-        previous, self._previous = self._previous, await on_loader_thread(self._stamp)
+        if self._tried == self._previous and time.monotonic() < self._next_look:
+            return False
+        try:
+            previous, self._previous = self._previous, await on_loader_thread(self._stamp)
+        except StoreError as error:
+            logger.warning("Cannot look for a new version of %s: %s", self._name, error, extra={"model": self._name})
+            self._previous = self._tried
+            return False
+        finally:
+            self._next_look = time.monotonic() + self._seconds_between_looks
         return self._tried != self._previous == previous
 
     async def reload(self, swap: Swap) -> bool:
-        self._tried = self._previous
+        before, self._tried = self._tried, self._previous
         name, old = self._name, self._version
         try:
             bundle = await on_loader_thread(self._open_complete)
             await swap(bundle)
         except Exception as error:  # Whatever is wrong with the new one, the old one still works.
+            if isinstance(error, StoreError):  # The new one may be fine, so the next look tries it again.
+                self._tried = self._previous = before
             facts = {"model": name, "version": old}
             message = "Cannot reload %s, so version %s goes on serving: %s"
             logger.error(message, name, old, error, exc_info=not isinstance(error, TextCNNError), extra=facts)
@@ -67,12 +90,15 @@ class ModelFolder:
     def _stamp(self) -> Stamp:
         """Changes whenever the bundle does."""
         stamp: Stamp = []
-        for name in sorted(FILE_NAMES):
-            try:
-                status = Path(self._path, name).stat()
+        if isinstance(self._path, HubPath):  # A commit there changes all the files at once.
+            with suppress(FileNotFoundError):
+                stamp.append((self._path / CONFIG_FILE).read_bytes())
+            return stamp
+        files = self._path.iterdir() if isinstance(self._path, StorePath) else map(self._path.joinpath, FILE_NAMES)
+        for file in sorted(each for each in files if each.name in FILE_NAMES):
+            with suppress(OSError):
+                status = file.stat()
                 stamp.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-            except OSError:
-                stamp.append(None)
         return stamp
 
 
