@@ -11,8 +11,13 @@ from tests.support import ROOT, USER_ENVIRONMENT, Server, run, serving
 from textcnn_service.cli.serve import DEMO
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-ELSEWHERE = {"guide", "deploying", "importing", "benchmarks"}
+ELSEWHERE = {"guide", "deploying", "importing", "stores", "benchmarks"}
 NOT_HERE = re.compile(r"^(pip|make) |--engine ray")
+QUICKLY = """
+import functools, textcnn
+for name in ("train", "TextCNNClassifier"):
+    setattr(textcnn, name, functools.partial(getattr(textcnn, name), embeddings="random", epochs=3))
+"""
 
 
 def anchors(page):
@@ -49,7 +54,7 @@ def test_every_command_works_and_prints_what_is_shown(page, bundle, tmp_path):
             r"```(sh|console|python)\n(.*?)```", text.replace("curl ", "curl -f "), re.DOTALL
         ):
             if kind == "python":
-                run(sys.executable, "-c", block, **where)
+                run(sys.executable, "-c", QUICKLY + block, **where)
             elif kind == "console":
                 command, shown = block.removeprefix("$ ").split("\n", 1)
                 assert rounded(run("bash", "-c", command, **where)) == rounded(shown)

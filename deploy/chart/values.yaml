@@ -8,6 +8,7 @@ fullnameOverride: ""
 # With none of these, the demo is served.
 model:
   # A folder in the image or, with `volume`, within that volume. The model takes the folder's name.
+  # Or an s3://, gs:// or hf:// address, with its credentials in `env` or from `serviceAccountName`.
   path: ""
   # Any volume source, such as {persistentVolumeClaim: {claimName: models}}. A model that changes there is reloaded.
   volume: {}
@@ -29,7 +30,7 @@ device: cpu
 drainSeconds: 10
 timeoutSeconds: 30
 startupSeconds: 120
-env: [] # Any other TEXTCNN_* or OTEL_* variables.
+env: [] # Any other variables, such as TEXTCNN_*, OTEL_* or a store's credentials.
 volumes: []
 volumeMounts: []
 

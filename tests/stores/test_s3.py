@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import textcnn as package
+from tests.deploy.pods import pod_of, running
 from tests.support import ROOT, SMALL, TICKETS, invoke, serving, steady_load, textcnn, wait_until
 from textcnn_model.bundle.files import Bundle
 from textcnn_model.stores import client
@@ -191,3 +192,11 @@ def test_ray_reads_and_writes_a_store_and_finishes_after_a_kill(store, bundle, t
     assert [name.split("/")[1] for name in written] == ["_SUCCESS", "day=1", "day=2"]
     expected = [each.label for each in package.Classifier(bundle).predict(LINES)]
     assert pq.read_table(io.BytesIO(store.get(written[2])))["predicted_label"].to_pylist() == expected
+
+
+def test_the_chart_serves_a_model_from_a_store(store, classifier, tmp_path):
+    classifier.save(store / "router")
+    variables = [{"name": name, "value": value} for name, value in os.environ.items() if name.startswith("AWS_")]
+    [container] = pod_of({"model": {"path": store / "router"}, "env": variables})["containers"]
+    with running(container, tmp_path) as server:
+        assert server.get("/models/router").json()["version"] == classifier.version

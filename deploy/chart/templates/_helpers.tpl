@@ -74,6 +74,8 @@ limits:
 {{- with .Values.model }}
 {{- if and .download.url (or .path .volume) }}
 {{- fail "give model.download, or model.path and model.volume, but not both" }}
+{{- else if and .volume (contains "://" .path) }}
+{{- fail "model.path is an address, so leave out model.volume" }}
 {{- else if or .download.url .download.sha256 }}
 {{- $_ := required "model.download.sha256 needs model.download.url" .download.url }}
 {{- $_ := required "model.download.url needs model.download.sha256" .download.sha256 -}}
