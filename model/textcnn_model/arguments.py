@@ -53,6 +53,9 @@ def _records(frame: object, fields: Sequence[str]) -> Iterator[dict[str, Any]]:
 
 def _iterable(column: Any) -> Iterable[Any]:
     """Arrow's columns would give Arrow's values, and the others are quicker this way."""
+    column = column.toarray() if hasattr(column, "toarray") else column  # A sparse matrix.
+    if not isinstance(column, Iterable) and not hasattr(column, "to_pylist"):
+        raise InvalidInputError(f"expected a list or a column, not {type(column).__name__}")
     convert = next(filter(None, (getattr(column, name, None) for name in ("to_pylist", "to_list", "tolist"))), None)
     values: Iterable[Any] = convert() if convert else column
     return values

@@ -98,12 +98,14 @@ def test_bad_input_names_its_cause(classifier, texts, cause):
 
 
 @pytest.mark.skipif(HAS_CUDA, reason="onnxruntime-gpu is installed")
-def test_without_cuda_asking_for_it_fails_and_auto_says_why(bundle, caplog):
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_without_cuda_asking_for_it_fails_and_auto_says_why_if_there_is_a_gpu(bundle, caplog, monkeypatch, has_gpu):
+    monkeypatch.setattr(session, "_NVIDIA_DEVICE", bundle if has_gpu else bundle / "absent")
     with pytest.raises(DeviceError, match="onnxruntime-gpu"):
         Classifier.load(bundle, "cuda")
     with caplog.at_level(logging.INFO, "textcnn_model"):
         assert Classifier.load(bundle, "auto").provider == "CPUExecutionProvider"
-    assert "chose the CPU" in caplog.text
+    assert ("chose the CPU" in caplog.text) == has_gpu
 
 
 def test_a_text_is_read_only_so_far_however_few_tokens_that_gives(classifier):

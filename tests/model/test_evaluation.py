@@ -6,7 +6,7 @@ import pytest
 
 from textcnn_model.bundle.config import Config, TextRules
 from textcnn_model.data.example import Example
-from textcnn_model.decisions import certainty_of, likeliest_first
+from textcnn_model.decisions import certainty_of, confidence_of, ranked_columns
 from textcnn_model.errors import DataError
 from textcnn_model.evaluation.comparison import compare
 from textcnn_model.evaluation.gate import reasons_to_fail
@@ -54,13 +54,14 @@ def test_a_single_label_model_refuses_rows_with_several():
 
 def test_labels_are_ranked_with_ties_in_their_own_order():
     probabilities = np.random.default_rng(0).choice([0, 1e-40, 1e-9, 0.25, 0.5, 1], (50, 77)).astype(np.float32)
-    assert likeliest_first(probabilities).tolist() == (-probabilities).argsort(axis=1, kind="stable").tolist()
+    ranked = ranked_columns(probabilities, probabilities.argmax(axis=1).tolist())
+    assert ranked.tolist() == (-probabilities).argsort(axis=1, kind="stable").tolist()
 
 
 def test_certainty_is_the_score_with_one_rival_and_less_with_many():
     probabilities = np.array([[0.8, 0.2, 0, 0, 0], [0.8, 0.05, 0.05, 0.05, 0.05], [1, 0, 0, 0, 0]], np.float32)
-    assert certainty_of(probabilities, None) == pytest.approx([0.8, 2 / 3, 1])
-    assert certainty_of(probabilities[:, :2], (0.5, 0.1)) == pytest.approx([0.8 * 0.2, 0.8 * 0.95, 1])
+    assert certainty_of(probabilities, [0, 0, 0]) == pytest.approx([0.8, 2 / 3, 1])
+    assert confidence_of(probabilities[:, :2], (0.5, 0.1)) == pytest.approx([0.8 * 0.2, 0.8 * 0.95, 1])
 
 
 def kept_at(target, truths):
@@ -123,7 +124,7 @@ def test_equally_good_models_seldom_fail_the_gate():
 
 
 def failures(new, old):
-    return " ".join(reasons_to_fail(new.config, old.config, compare(new, old)))
+    return " ".join(reasons_to_fail(new.config, old.config, overall_scores(new), compare(new, old)))
 
 
 def spam_filter(caught, spam=15, false_alarms=0):

@@ -104,9 +104,9 @@ def test_a_target_that_is_out_of_reach_fails_and_replaces_nothing(bundle, bundle
     assert contents(bundle_copy) == contents(bundle)
 
 
-def test_exporting_again_keeps_the_threshold_the_fields_and_the_record_of_rows(model, router, tmp_path):
+def test_exporting_again_keeps_the_threshold_the_fields_and_the_record_of_rows(model, router, tmp_path, caplog):
     assert invoke("export", router, "--out", tmp_path / "again", "--no-weights").exit_code == 0
     config = Classifier.load(tmp_path / "again").config
     assert (config.threshold, config.text_fields) == (model.config.threshold, ("subject", "body"))
-    result = invoke("evaluate", tmp_path / "again", INBOX, "--label-column=team")
-    assert f"trained on {config.training.rows} of these rows" in result.stderr
+    invoke("evaluate", tmp_path / "again", INBOX, "--label-column=team")
+    assert f"trained on {config.training.rows} of these rows" in caplog.text

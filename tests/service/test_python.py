@@ -50,11 +50,25 @@ def test_any_column_gives_the_same_rows_and_a_missing_label_means_unlabelled(col
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, dict])
 def test_a_frame_gives_its_fields(frame):
-    fields, labels = {"subject": ["a", None], "label": ["b", "c"]}, ["x", "y"]
+    fields, labels = {"id": [1, 2], "subject": ["a", None], "label": ["b", "c"]}, ["x", "y"]
     for arguments in ((frame(fields), labels), (frame(fields | {"team": labels}), "team")):
         data = read_labelled(*source_of(*arguments, ReadOptions()))
         assert [each[:2] for each in data.examples] == [("a\nb", ("x",)), ("c", ("y",))]
         assert data.fields == ("subject", "label")
+
+
+@pytest.mark.parametrize("labels", ["team", ["x", "y"] * 3, [0, 1, 0, 1, None, None]])
+def test_the_labels_in_a_frame_never_become_a_part_of_its_texts(labels):
+    frame = pd.DataFrame({"note": list("uvwxyz"), "text": list("abcdef"), "team": ["x", "y"] * 3})
+    assert read_labelled(*source_of(frame, labels, ReadOptions())).examples[0].text == "a"
+    assert (
+        read_labelled(*source_of(frame.rename(columns={"text": "body"}), labels, ReadOptions())).examples[0].text
+        == "u\na"
+    )
+    assert (
+        read_labelled(*source_of(frame[["note", "text"]], ["x", "y"] * 3, ReadOptions(), fields=())).examples[0].text
+        == "a"
+    )
 
 
 def test_python_and_the_command_train_the_same_model(classifier, tmp_path):
@@ -104,6 +118,8 @@ def test_predictions_become_a_frame_or_json(classifier, server):
         ((TEXTS, NUMBERS), {"target_accuracy": 97}, "target_accuracy cannot be 97"),
         ((TEXTS, NUMBERS[1:]), {}, "40 texts and 39 labels"),
         ((TICKETS, NUMBERS), {}, "a file holds its own labels"),
+        ((TEXTS, dict(enumerate(NUMBERS))), {}, "is a dictionary"),
+        ((TEXTS, 3), {}, "not int"),
         (([], []), {}, "no texts"),
         (([["a", "b"]], [1]), {}, "row 0 has a list"),
     ],

@@ -173,7 +173,7 @@ def test_a_server_picks_up_a_new_version_even_after_an_outage(store, relay, clas
     variables = os.environ | {"TEXTCNN_MODELS": store / "model"}
     with serving(f"--workers={workers}", env=variables) as server, steady_load(server, {"text": "a"}, 1) as replies:
         relay.requests_left = 0
-        wait_until(lambda: server.logged("does not answer"))
+        wait_until(lambda: server.logged("Cannot look for a new version"))
         relay.requests_left = float("inf")
         classifier.save(store / "model", overwrite=True)
         wait_until(lambda: replies[-1].json()["version"] == classifier.version)

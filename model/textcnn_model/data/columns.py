@@ -10,6 +10,7 @@ from textcnn_model.errors import DataError, NoLabelsError, listing
 from textcnn_model.fields import name_key
 from textcnn_model.prediction import PROBABILITY_PREFIX
 
+SUGGESTED = "suggested_label"
 _SCORED = re.compile(f".*?{PROBABILITY_PREFIX}")  # After any --prefix.
 
 

@@ -40,9 +40,11 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     if all(len(row.cells) < 2 for row in _parse(sample, dialect)):  # One column, so a tab further down is text.
         dialect = dialect._replace(delimiter=_NO_DELIMITER)
     dialect = dialect._replace(skipinitialspace=_is_spaced_out(sample, dialect))
-    return table_from_grid(
+    table = table_from_grid(
         path, lambda: _parse(read_lines(path, options.encoding), dialect, strict=True), options, delimited=True
     )
+    table.delimiter = dialect.delimiter
+    return table
 
 
 def has_header(sample: list[str], options: ReadOptions) -> bool:

@@ -6,7 +6,7 @@ from itertools import dropwhile
 from pathlib import Path
 
 from textcnn_model.data.cells import as_text
-from textcnn_model.data.columns import LABEL, TEXT, label_matches, text_matches
+from textcnn_model.data.columns import LABEL, SUGGESTED, TEXT, label_matches, text_matches
 from textcnn_model.data.limits import MAX_COLUMNS, check_width
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.table import Place, Row, RowTable, describe, sample_of
@@ -57,6 +57,8 @@ def is_blank(cells: Sequence[object]) -> bool:
 
 def find_header(sample: Sequence[Row], options: ReadOptions) -> int | None:
     """The index of the first row that names both columns or, failing that, of a first row that names one."""
+    if sample and SUGGESTED in sample[0].cells:  # Our own sheet, even if it is read beside a file with no header.
+        return 0
     if options.header is False or not sample:
         return None
     candidates = [_strings(row) for row in sample[: MAX_TITLE_ROWS + 1]]

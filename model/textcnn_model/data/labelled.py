@@ -24,6 +24,15 @@ from textcnn_model.fields import name_key
 logger = logging.getLogger(__name__)
 
 
+class Layout(NamedTuple):
+    """Which columns of one file were read as what."""
+
+    keys: list[str]
+    texts: list[str]
+    labels: list[str]
+    delimiter: str | None
+
+
 class Labelled(NamedTuple):
     examples: list[Example]
     fields: tuple[str, ...] = ()  # The names of the text columns, if the user chose them.
@@ -31,7 +40,7 @@ class Labelled(NamedTuple):
     unlabelled: Sequence[str] = ()
     unlabelled_rows: Sequence[int] = ()  # Where each of those is in `places`.
     places: Sequence[Place] = ()  # Of every row.
-    label_columns: Sequence[str] = ()
+    layouts: Sequence[Layout] = ()  # Of each file.
     names: Sequence[Example] = ()  # For each label that the user listed, its name and description as a text.
 
 
@@ -40,7 +49,7 @@ class _Columns(NamedTuple):
     texts: list[str]
     labels: list[Cell]
     text_names: list[str]
-    label_names: list[str]
+    layout: Layout
     why_no_labels: str = ""
 
 
@@ -59,32 +68,32 @@ def read_labelled(
     """
     source = files_source([source]) if isinstance(source, Path) else source
     pieces = [_read_piece(piece, options, model_labels) for piece in source.pieces]
-    if lacking := [each.why_no_labels for each in pieces if each.why_no_labels]:
-        if labels_needed and (len(source.titles) == 1 or len(lacking) == len(pieces)):
-            raise NoLabelsError(lacking[0])
-        for piece, read in zip(source.pieces, pieces, strict=True):
-            if read.why_no_labels:
-                logger.info(
-                    "%s has no label column, so its %s rows are unlabelled", piece.title, f"{len(read.texts):,}"
-                )
+    lacking = [each.why_no_labels for each in pieces if each.why_no_labels]
+    if labels_needed and len(lacking) == len(pieces):
+        raise NoLabelsError(lacking[0])
+    for piece, read in zip(source.pieces, pieces, strict=True):
+        if read.why_no_labels and (others := [name for name in read.layout.keys if name not in read.layout.texts]):
+            advice = f"if one of {listing(others)} holds labels, rename it, or name it with --label-column"
+            logger.warning("%s has no label column, so its rows are read as unlabelled; %s", piece.title, advice)
     places = [place for each in pieces for place in each.places]
     texts, cells = [text for each in pieces for text in each.texts], [cell for each in pieces for cell in each.labels]
-    text_names, label_names = pieces[0].text_names, next((each.label_names for each in pieces if each.label_names), [])
+    text_names, layouts = pieces[0].text_names, [each.layout for each in pieces]
     with naming_the_file(source.title):
         row_labels, probabilities = read_labels(cells, places, options.label_separator, multi_label, model_labels)
     rows = zip(texts, row_labels, places, probabilities, strict=True)
     examples = [Example(text, labels, place, soft) for text, labels, place, soft in rows if labels is not None]
     if labels_needed and not any(example.labels for example in examples):
+        label_names = next(each.labels for each in layouts if each.labels)
         raise NoLabelsError(f"{source.title}: no row has a label in column {listing(label_names)}")
     if not any(map(str.strip, [example.text for example in examples] or texts)):
         raise DataError(f"{source.title}: no row has a text in column {listing(text_names)}")
     unlabelled = _unlabelled_rows(texts, row_labels)
     # If labels are still being gathered, a row without one is no slip.
-    slips = [places[row] for row in unlabelled] if labels_needed and not lacking else []
-    log_warnings(source.title, examples, slips, model_labels)
+    slips = [places[row] for row, labels in enumerate(row_labels) if labels is None and texts[row].strip()]
+    log_warnings(source.title, examples, slips if labels_needed and not lacking else [], model_labels)
     fields = _fields(text_names) if options.text_columns else ()
     name = ", ".join(Path(title).absolute().name for title in source.titles)
-    return Labelled(examples, fields, name, [texts[row] for row in unlabelled], unlabelled, places, label_names)
+    return Labelled(examples, fields, name, [texts[row] for row in unlabelled], unlabelled, places, layouts)
 
 
 def read_texts(source: Path | DataSource, options: ReadOptions) -> list[str]:
@@ -129,7 +138,8 @@ def _read_piece(piece: Piece, options: ReadOptions, model_labels: Collection[str
             labels = find_label_columns(table.columns, options)
         except NoLabelsError as error:
             labels, why_no_labels = {}, f"{piece.title}: {error}"
-        text_names, label_names = ([table.columns[index].strip() for index in each] for each in (texts, labels))
+        text_keys, label_keys = ([table.keys[index] for index in each] for each in (texts, labels))
+        layout = Layout(table.keys, text_keys, label_keys, table.delimiter)
         if both := [table.columns[index] for index in labels if index in texts]:
             raise DataError(f"column {listing(both)} cannot hold both the texts and the labels")
 
@@ -142,7 +152,7 @@ def _read_piece(piece: Piece, options: ReadOptions, model_labels: Collection[str
             return cell
 
         _refuse_rejected_rows(table, [*texts, *labels])
-        read = _Columns([], [], [], text_names, label_names, why_no_labels)
+        read = _Columns([], [], [], [table.columns[index].strip() for index in texts], layout, why_no_labels)
         for places, rows in _cells(table, [*texts, *labels]):
             read.texts.extend(for_each_row(lambda row: text_of(row[: len(texts)]), rows, places))
             read.labels.extend(for_each_row(label_cell, rows, places))

@@ -25,7 +25,7 @@ def read_plain(path: Path, options: ReadOptions) -> Table:
         table = RowTable(path, [TEXT.name, LABEL.name], lambda: _fasttext_rows(path, options))
         table.label_separator = " "
         return table
-    told = options.label_columns or options.quote_char or options.escape_char
+    told = any(map(str.isdecimal, options.label_columns)) or options.quote_char or options.escape_char
     if told or _has_tabs(filled) or has_header(filled, options):
         return read_delimited(path, options)
     return RowTable(path, [TEXT.name], lambda: (Row(at, [line], len(line)) for at, line in _lines(path, options)))

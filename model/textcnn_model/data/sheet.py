@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from textcnn_model.data.cells import as_text, is_missing, json_encoder
@@ -29,8 +30,13 @@ class Sheet:
         if path.exists() and not overwrite:
             raise DataError(f"{path} already exists, and may hold labels; choose another --out, or pass --overwrite")
 
-    def write(self, columns: Sequence[str], rows: Rows) -> None:
-        render = {".jsonl": self._json_lines, ".xlsx": self._workbook}.get(self._suffix, self._delimited)
+    def write(self, rows: Rows, delimiter: str | None) -> None:
+        """`delimiter` is the input's. A spreadsheet that saves semicolons also expects them."""
+        columns = list({name: None for row in rows for name in row})
+        delimiter = "\t" if self._suffix == ".tsv" else ";" if delimiter == ";" else ","
+        render = {".jsonl": self._json_lines, ".xlsx": self._workbook}.get(
+            self._suffix, partial(self._delimited, delimiter)
+        )
         try:
             content = render(columns, rows)
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,13 +49,13 @@ class Sheet:
         lines = json_encoder.encode_lines([{name: row.get(name) for name in columns} for row in rows])
         return lines.decode().encode(self._options.encoding)
 
-    def _delimited(self, columns: Sequence[str], rows: Rows) -> bytes:
+    def _delimited(self, delimiter: str, columns: Sequence[str], rows: Rows) -> bytes:
         text, options = io.StringIO(), self._options
-        quoting = {"quotechar": options.quote_char or '"', "escapechar": options.escape_char or None}
         if options.quote_char == "" and not options.escape_char:
             raise DataError(f"with --quote-char '', a text could not be read back from {self._path}; write .xlsx")
-        writer = csv.writer(text, "excel-tab" if self._suffix == ".tsv" else "excel", **quoting)  # type: ignore[arg-type]
-        writer.writerows(map(_escaped, line) for line in self._lines(columns, rows))
+        quote, escape = options.quote_char or '"', options.escape_char or None
+        writer = csv.writer(text, delimiter=delimiter, quotechar=quote, escapechar=None if escape == quote else escape)
+        writer.writerows(map(_escaped, line) for line in _lines(columns, rows))
         return text.getvalue().encode(options.encoding)
 
     def _workbook(self, columns: Sequence[str], rows: Rows) -> bytes:
@@ -72,14 +78,14 @@ class Sheet:
             cell.data_type, cell.number_format = "s", "@"  # Neither a formula, nor a number once it is typed in.
             return cell
 
-        for line in [list(map(cell_of, line)) for line in self._lines(columns, rows)]:
+        for line in [list(map(cell_of, line)) for line in _lines(columns, rows)]:
             sheet.append(line)
         book.save(content)
         return content.getvalue()
 
-    def _lines(self, columns: Sequence[str], rows: Rows) -> list[Sequence[object]]:
-        lines: list[Sequence[object]] = [] if self._options.header is False else [columns]
-        return lines + [[None if is_missing(cell) else cell for cell in map(row.get, columns)] for row in rows]
+
+def _lines(columns: Sequence[str], rows: Rows) -> list[Sequence[object]]:
+    return [columns, *([None if is_missing(cell) else cell for cell in map(row.get, columns)] for row in rows)]
 
 
 def _escaped(cell: object) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -31,18 +31,18 @@ class DataSource(NamedTuple):
     def title(self) -> str:
         return ", ".join(self.titles)
 
-    def whole_rows(self, rows: Collection[int], options: ReadOptions) -> dict[int, dict[str, object]]:
-        """Every cell of these rows, which are counted from 0 through all the pieces."""
-        found: dict[int, dict[str, object]] = {}
+    def whole_rows(self, rows: Collection[int], options: ReadOptions) -> Iterator[tuple[int, int, dict[str, object]]]:
+        """Each of these rows, which are counted from 0 through all the pieces: its piece, its number and its cells."""
         wanted, start = set(rows), 0
-        for piece in self.pieces:
+        for number, piece in enumerate(self.pieces):
             with naming_the_file(piece.title):
                 for chunk in piece.open(options).chunks():
-                    here = wanted.intersection(range(start, start + len(chunk)))
+                    here = sorted(wanted.intersection(range(start, start + len(chunk))))
                     columns = {key: chunk.values(key) for key in (chunk.keys() if here else ())}
-                    found |= {row: {key: each[row - start] for key, each in columns.items()} for row in here}
+                    yield from (
+                        (number, row, {key: each[row - start] for key, each in columns.items()}) for row in here
+                    )
                     start += len(chunk)
-        return found
 
 
 def files_source(files: Sequence[str | os.PathLike[str]], splits_allowed: bool = False) -> DataSource:

@@ -64,6 +64,7 @@ class Table:
     only_strings = False
     absent_text: str | None = None  # What a cell that is not there means. In a workbook, it is an empty text.
     label_separator: str | None = None  # If the format has one.
+    delimiter: str | None = None
 
     def __init__(self, path: Path, columns: list[str]) -> None:
         check_width(len(columns))

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 _MAX_LABELLED = 20_000
 _ROWS_A_LABEL, _MIN_ROWS = 3, 50  # With fewer, a model does not know what it is unsure of.
-_CANDIDATES_A_PICK = 4
+_CANDIDATES_A_PICK, _MAX_UNSURE_SHARE = 8, 0.25
 _NEAR_COPY = 0.93  # The cosine of two texts that differ by a word or so.
 _DIMENSIONS, _ITERATIONS = 192, 10
 
@@ -30,13 +30,15 @@ def suggest_rows(data: Labelled, count: int, teacher: str, device: torch.device,
     """Typical rows from all over the data at first, and later from among those that a model is least sure of."""
     examples, multi_label = data.examples[:: len(data.examples) // _MAX_LABELLED + 1], is_multi_label(data.examples)
     if not (pool := sample_of(data.unlabelled, [example.text for example in data.examples])):
-        raise DataError(f"{data.file_name}: every text already has a label, so there is none to suggest")
+        advice = "; an empty list means that no label applies, so write null for an unlabelled row" * multi_label
+        raise DataError(f"{data.file_name}: every text already has a label, so there is none to suggest{advice}")
     torch.manual_seed(seed)
     texts, known = [*pool.values(), *(each.text for each in examples)], [*examples, *data.names]
     encoders = [SentenceEncoder(name, device) for name in encoder_names(teacher, texts)]
     for_probe, columns = features_of(encoders, texts, [each.text for each in data.names]), columns_of(known)
     features = for_probe.vectors.clone()  # The probe blurs its own, which would make neighbours look like copies.
-    candidates, covered = torch.arange(len(pool)), features[len(pool) : len(texts)]
+    meanings = features[:, for_probe.last_layers]  # The earlier layers would group texts by their wording.
+    candidates, labelled = torch.arange(len(pool)), slice(len(pool), len(texts))
 
     logits = None
     if len(columns) > 1:
@@ -46,10 +48,11 @@ def suggest_rows(data: Labelled, count: int, teacher: str, device: torch.device,
         logger.info("Picking from the rows that a model is least sure of")
         margins = logits.abs().amin(dim=1) if multi_label else -logits.topk(2).values.diff()[:, 0]
         candidates = margins.argsort()
-        first = _typical(features[candidates[: _CANDIDATES_A_PICK * count]], covered[:0], count)
+        unsure = candidates[: min(_CANDIDATES_A_PICK * count, max(int(_MAX_UNSURE_SHARE * len(pool)), count))]
+        first = _typical(meanings[unsure], meanings[:0], count)
     else:
         logger.info("Picking rows that are well spread")
-        first = _typical(features[: len(pool)], covered, count)
+        first = _typical(meanings[: len(pool)], meanings[labelled], count)
     order = list(dict.fromkeys([*candidates[first].tolist(), *candidates.tolist()]))
     labels, indices = list(columns), list(pool)
 
@@ -59,7 +62,8 @@ def suggest_rows(data: Labelled, count: int, teacher: str, device: torch.device,
         best = labels[int(logits[place].argmax())]
         return ([labels[at] for at in (logits[place] > 0).nonzero()[:, 0]] or [best]) if multi_label else best
 
-    picks = _without_near_copies(order, features, covered, count)
+    if not (picks := list(_without_near_copies(order, features, features[labelled], count))):
+        raise DataError(f"{data.file_name}: every unlabelled text is a near copy of a labelled one")
     return [Suggestion(data.unlabelled_rows[indices[at]], data.unlabelled[indices[at]], guess(at)) for at in picks]
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 RETRY_SECONDS = 60.0
+may_retry = ContextVar("may_retry", default=True)  # A caller that will ask again anyway turns it off.
 _MAX_PAUSE_SECONDS = 5
 _REFUSED = re.compile(
     "ACCESS_DENIED|ACCESS_KEY|SIGNATURE|PERMISSION_DENIED|UNAUTHENTICATED|ExpiredToken|InvalidToken|HTTP status 40[13]"
@@ -44,7 +46,7 @@ def call(scheme: str, bucket: str, action: Callable[[Any], Result]) -> Result:
                 raise
             if _REFUSED.search(cause):
                 raise StoreError(f"access was refused; check {_VARIABLES[scheme]}, and what they allow") from None
-            if not _PASSING.search(cause) or time.monotonic() + pause > deadline:
+            if not (_PASSING.search(cause) and may_retry.get()) or time.monotonic() + pause > deadline:
                 raise StoreError(f"the store failed ({cause})") from None
             if pause < 0.5:
                 logger.warning("%s://%s does not answer; trying again for up to %.0f s", scheme, bucket, RETRY_SECONDS)

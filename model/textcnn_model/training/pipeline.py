@@ -23,7 +23,7 @@ from textcnn_model.evaluation.targets import check_reached
 from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.network.model import Model
 from textcnn_model.runtime.cgroup_limits import cpu_limit
-from textcnn_model.training.dataset import Dataset, make_dataset
+from textcnn_model.training.dataset import Dataset, columns_of, make_dataset
 from textcnn_model.training.device import torch_device
 from textcnn_model.training.quantizing import quantize
 from textcnn_model.training.recipe import Recipe
@@ -42,6 +42,7 @@ _TEXTS_TO_COMPARE_ON = 2000
 
 def train_model(data: Labelled, recipe: Recipe, dev: Sequence[Example] | None = None, device: Device = "cpu") -> Model:
     """It learns from every row of `data`. It is measured on `dev`, or else by runs that each leave some rows out."""
+    recipe = recipe.spelled_as(columns_of([*data.examples, *data.names]))
     dataset = make_dataset(data, dev, recipe)
     texts, on = [example.text for example in dataset.examples], torch_device(device)
     torch.set_num_threads(min(cpu_limit(), torch.get_num_threads()))

@@ -1,8 +1,9 @@
 """The choices that a user can make about training, and their defaults."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
@@ -10,6 +11,7 @@ from textcnn_model.architecture.layers import Architecture, Positive, kim_layers
 from textcnn_model.architecture.network_file import DEFAULT_EMBEDDING_DIM, NetworkFile, TokenizerKind, read_network_file
 from textcnn_model.architecture.tables import Precision
 from textcnn_model.bundle.config import Target
+from textcnn_model.data.spelling import spellings
 from textcnn_model.declared import option
 from textcnn_model.errors import InvalidInputError
 
@@ -64,6 +66,15 @@ class Recipe:
     def targets(self) -> list[Target]:
         precise = [Target(label, "precision", rate) for label, rate in self.target_precision.items()]
         return precise + [Target(label, "recall", rate) for label, rate in self.target_recall.items()]
+
+    def spelled_as(self, labels: Collection[str]) -> Self:
+        """With its targets' labels as the data spells them, such as `true` for `True`."""
+        spelling = spellings([*self.target_precision, *self.target_recall], labels)
+        precision, recall = (
+            {spelling[label]: rate for label, rate in each.items()}
+            for each in (self.target_precision, self.target_recall)
+        )
+        return replace(self, target_precision=precision, target_recall=recall)
 
     def architecture(self, embedding_dim: int, multi_label: bool, classes: int, mean_tokens: float) -> Architecture:
         if self.network:

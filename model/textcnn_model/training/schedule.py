@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 _ORDINARY_ROWS = 10_000
 _ORDINARY_TOKENS = 30
+_ORDINARY_TAGS = 125
 _TOKENS_PER_BATCH = 10_000
 _USUAL_EPOCHS = 14
 _MIN_EPOCHS = 3
@@ -50,8 +51,9 @@ class Schedule:
 
 
 def plan_schedule(
-    lengths: Sequence[int], epochs: int | None, pretrained: bool = True, taught: bool = False
+    lengths: Sequence[int], epochs: int | None, pretrained: bool = True, taught: bool = False, tags: int = 0
 ) -> Schedule:
+    """`tags` is the number of labels, if a row can have several."""
     rows, mean_length = len(lengths), max(float(np.mean(lengths)), 1)
     # More rows need fewer passes and less noise against overfitting, and can take larger steps.
     size_factor = max(rows / _ORDINARY_ROWS, 1)
@@ -60,10 +62,12 @@ def plan_schedule(
     length_factor = float(np.clip(mean_length / _ORDINARY_TOKENS, 1, 30))
     batch_size = int(np.clip(min(64 * size_factor**0.5, _TOKENS_PER_BATCH / mean_length), 16, 256))
     for_enough_steps = min(_MIN_STEPS / math.ceil(rows / batch_size), _MAX_EPOCHS)
+    # Most of a tagger's many labels are rare, and a rare label gets too few updates in the usual number of passes.
+    usual_epochs = _USUAL_EPOCHS * float(np.clip((tags / _ORDINARY_TAGS) ** 0.5, 1, 2))
     return Schedule(
         lengths=np.array(lengths),
         batch_size=batch_size,
-        epochs=epochs or math.ceil(max(_USUAL_EPOCHS / size_factor**0.5, for_enough_steps, _MIN_EPOCHS)),
+        epochs=epochs or math.ceil(max(usual_epochs / size_factor**0.5, for_enough_steps, _MIN_EPOCHS)),
         token_dropout=0.05 * length_factor**0.25 * noise_factor,
         vocabulary_dropout=0.05 * length_factor**0.57 * noise_factor,
         embedding_dropout=0.3 / length_factor**0.27 * noise_factor,

@@ -65,8 +65,11 @@ class Trainer:
         recipe, pretrained = self._recipe, self._vocabulary.source != "random"
         texts = list(dict.fromkeys(text for lesson in lessons for text in lesson.texts))
         token_ids = dict(zip(texts, self.tokenizer.encode(texts)[0], strict=True))
+        tags = self._classes * self.architecture.multi_label
         schedules = [
-            plan_schedule([len(token_ids[text]) for text in lesson.texts], recipe.epochs, pretrained, lesson.taught)
+            plan_schedule(
+                [len(token_ids[text]) for text in lesson.texts], recipe.epochs, pretrained, lesson.taught, tags
+            )
             for lesson in lessons
         ]
         cores = torch.get_num_threads()

@@ -45,7 +45,9 @@ class TextCNNClassifier:
         """`y` has a label for each text, or None or NaN if it has none. Or it has a 0/1 column for each label."""
         labels = plain_values(y.to_numpy() if is_frame(y) else y)
         labels = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in labels]
-        if labels and isinstance(labels[0], list):
+        if widths := {len(row) for row in labels if isinstance(row, list)}:
+            if len(widths) > 1 or not all(isinstance(row, list) and set(row) <= {0, 1} for row in labels):
+                raise InvalidInputError("give several labels a text as a 0/1 matrix, as MultiLabelBinarizer makes")
             classes, labels = list(range(len(labels[0]))), [dict(enumerate(row)) for row in labels]
         else:
             classes = sorted({label for label in labels if label is not None and as_text(label).strip()})
@@ -101,4 +103,6 @@ class TextCNNClassifier:
 
 def _texts(X: Any) -> Any:  # noqa: N803
     """A step of a pipeline may give a matrix of one column."""
-    return X[:, 0] if isinstance(X, np.ndarray) and X.shape[1:] == (1,) else X
+    if is_frame(X) or isinstance(X, str):
+        return X
+    return [each[0] if isinstance(each, list) and len(each) == 1 else each for each in plain_values(X)]

@@ -59,7 +59,8 @@ def train(
         data = data._replace(unlabelled=[*data.unlabelled, *_texts_of(unlabelled, read_options, source.titles[0])])
     dev_examples = None
     if dev is not None:
-        pair = dev if isinstance(dev, tuple) else (dev, labels if isinstance(labels, str) else None)
+        is_pair = isinstance(dev, tuple) and len(dev) == 2 and not files_in_data(dev)
+        pair = dev if is_pair else (dev, labels if isinstance(labels, str) else None)
         dev_source, dev_options = source_of(pair[0], pair[1], ReadOptions(**reading), data.fields)
         known = {label for example in (*data.examples, *data.names) for label in example.labels}
         dev_options = replace(dev_options, model_fields=data.fields)

@@ -10,7 +10,6 @@ import msgspec
 from textcnn_model.architecture.tables import Precision
 from textcnn_model.bundle.config import Graph
 from textcnn_model.bundle.files import Bundle, Destination
-from textcnn_model.data.labelled import read_texts
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import exported
@@ -53,6 +52,8 @@ def export(
     if graph == "conv" and precision == "int8":
         raise click.UsageError("--precision int8 is for lookup tables, and the conv graph has none")
     require_train_extra("this command")
+    from textcnn_model.data.labelled import read_texts
+
     bundle = Bundle.open(model)
     destination = Destination(out, overwrite=overwrite)
     texts = read_texts(data, replace(read_options, model_fields=bundle.config.text_fields)) if data else []

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from textcnn_model.bundle.files import CONFIG_FILE, FILE_NAMES, WEIGHTS_FILE, Bundle
 from textcnn_model.errors import BundleError, StoreError, TextCNNError
 from textcnn_model.paths import STORES_AND_HUB, location
+from textcnn_model.stores.client import may_retry
 from textcnn_model.stores.hub import HubPath
 from textcnn_model.stores.path import StorePath
 from textcnn_service.server.telemetry.shared_metrics import SharedMetrics, record_reload
@@ -24,7 +25,8 @@ Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.5  # Polling works through symlinks, mounted volumes and network drives, where notifications do not.
 _SECONDS_BETWEEN_LOOKS: dict[type, float] = {StorePath: 5, HubPath: 60}  # Each look is a request, which may be billed.
-_loader = ThreadPoolExecutor(max_workers=1, thread_name_prefix="reloading")
+# Waiting for a store that is away would hold up the other models, and the next look tries again.
+_loader = ThreadPoolExecutor(1, "reloading", may_retry.set, (False,))
 
 
 async def on_loader_thread(function: Callable[..., Result], *arguments: Any) -> Result:
