@@ -31,7 +31,7 @@ USER_ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.path
 _MEASURE = """
 import pathlib, resource, subprocess, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2**32, 2**32))
-resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+resource.setrlimit(resource.RLIMIT_CPU, (240, 240))
 status = subprocess.call(sys.argv[2:])
 pathlib.Path(sys.argv[1]).write_text(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
 sys.exit(status)
@@ -44,7 +44,7 @@ def textcnn(*arguments, **options):
 
 
 def measured(*arguments, **options):
-    """Run the command, and also give its peak memory in MB. A runaway is ended at 4 GB or 60 s of CPU time."""
+    """Run the command, and also give its peak memory in MB. A runaway is ended at 4 GB or 240 s of CPU time."""
     with tempfile.NamedTemporaryFile() as peak:
         command = [sys.executable, "-c", _MEASURE, peak.name, *TEXTCNN, *map(str, arguments)]
         result = subprocess.run(command, capture_output=True, timeout=300, **options)

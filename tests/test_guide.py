@@ -10,6 +10,7 @@ import pytest
 import textcnn
 from tests.support import INBOX, NEXT_WEEK, ROOT, USER_ENVIRONMENT, Server, free_port, run, steady_load, wait_until
 from textcnn_model.bundle.files import Bundle
+from textcnn_model.training.vocabulary.sources import ENGLISH
 
 TICKET = {"text": {"subject": "Invoice 204", "body": "I was charged twice"}}
 GUIDE = (ROOT / "docs" / "guide.md").read_text()
@@ -23,7 +24,7 @@ def blocks_of(guide):
 def test_the_guide_starts_from_texts_with_no_labels(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    first, second, *_ = blocks_of(GUIDE.replace("textcnn train ", "textcnn train --epochs 2 "))
+    first, second, *_ = blocks_of(GUIDE.replace("textcnn train ", f"textcnn train --epochs 2 --teacher {ENGLISH} "))
     assert "accuracy is unmeasured" in run("bash", "-ec", first, env=USER_ENVIRONMENT)
     picked, teams = pd.read_csv("next.csv"), pd.read_csv(INBOX, index_col="ticket")["team"]
     picked.assign(team=picked["ticket"].map(teams)).to_csv("next.csv", index=False)

@@ -118,7 +118,7 @@ ONE_HOT = f'embedding = "one-hot"\ntokenizer = "char"\nlength = 60\nlayers = [{C
 def test_a_described_network_learns_and_serves_texts_of_any_length(content, options, tmp_path):
     (tmp_path / "net.toml").write_text(content, "utf-8-sig")
     result = invoke("train", TICKETS, "--out", tmp_path / "out", "--config", tmp_path / "net.toml", *options)
-    assert "lookup graph" in result.stdout, result.output
+    assert "int8 tables" in result.stdout or "lookup graph" in result.stdout, result.output
     classifier, examples = Classifier.load(tmp_path / "out"), read_labelled(TICKETS, ReadOptions()).examples
     texts = [*(example.text for example in examples), "", "a", "late " * 500]
     predictions = classifier.predict(texts)

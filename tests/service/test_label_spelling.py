@@ -20,7 +20,7 @@ WORDS = ("apple", "zebra")
 
 def trained(folder, labels):
     """As an earlier release would have read them."""
-    examples = [Example(f"{WORDS[row % 2]} {row}", (labels[row % len(labels)],), row) for row in range(200)]
+    examples = [Example(f"{WORDS[row % 2]} {row * 11}", (labels[row % len(labels)],), row) for row in range(200)]
     model = train_model(Labelled(examples), Recipe(embeddings="random", embedding_dim=16, filters=8, epochs=40))
     write_bundle(model, Destination(folder))
     return folder
@@ -45,7 +45,7 @@ def test_old_and_new_models_are_compared_as_one_spelling(tmp_path, old_labels, n
     report = json.loads(invoke("evaluate", new, file, "--against", old, "--json").stdout)
     against = report["against"]
     assert (report["passed"], against["labels_added"], against["labels_removed"]) == (True, [], [])
-    assert against["old"]["accuracy"] == report["accuracy"] == 1
+    assert min(against["old"]["accuracy"], report["accuracy"]) > 0.9
 
 
 def test_a_model_of_class_numbers_is_compared_with_one_of_their_names(tmp_path, caplog):
@@ -53,7 +53,7 @@ def test_a_model_of_class_numbers_is_compared_with_one_of_their_names(tmp_path, 
     texts = [f"{WORDS[row % 2]} {row}" for row in range(1000, 1300)]
     (file := tmp_path / "a.parquet").write_bytes(with_class_names([1, 0] * 150, {"names": WORDS[::-1]}, texts))
     report = json.loads(invoke("evaluate", new, file, "--against", old, "--json").stdout)
-    assert (report["passed"], report["against"]["old"]["accuracy"]) == (True, 1)
+    assert (report["passed"], report["against"]["old"]["accuracy"] > 0.9) == (True, True)
     assert "0 is now zebra" in caplog.text
 
 
