@@ -37,7 +37,8 @@ def train(file: Path, out: Path) -> tuple[float, float]:
     """The whole command's seconds and peak megabytes."""
     started = perf_counter()
     command = [sys.executable, "-m", "textcnn_service", "train", str(file), "--out", str(out), "--device", "cpu"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    empty_cache = os.environ | {"HF_ASSETS_CACHE": f"{out}-cache"}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=empty_cache) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise click.ClickException("training failed")
