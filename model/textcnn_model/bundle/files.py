@@ -51,16 +51,10 @@ class Bundle:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
-        folder, files = location(path, STORES_AND_HUB), dict[str, _OpenFile]()
-        name = Path(os.path.normpath(folder.absolute())).name
-        if isinstance(folder, HubPath):
-            name = name.partition("@")[0]
-        if not isinstance(folder, Address):
-            if not (folder := FolderSwap(folder, FILE_NAMES).current()).is_dir():
-                raise BundleError(f"no model folder at {path}; give the folder that `textcnn train --out` wrote")
-            for file_name in FILE_NAMES:
-                with suppress(OSError):  # It is an error only if the file is needed.
-                    files[file_name] = _OpenFile(folder / file_name)
+        given = location(path, STORES_AND_HUB)
+        name = Path(os.path.normpath(given.absolute())).name
+        name = name.partition("@")[0] if isinstance(given, HubPath) else name
+        folder, files = (given, {}) if isinstance(given, Address) else _opened(given)
         try:
             written = _read(folder / CONFIG_FILE, files.get(CONFIG_FILE))
             fields = msgspec.json.decode(written, type=dict[str, Any])
@@ -171,6 +165,17 @@ def _check_format(folder: Path, version: object) -> None:
         raise BundleError(
             f"{folder} has format version {version}, newer than this release's {FORMAT_VERSION}; upgrade textcnn-serve"
         )
+
+
+def _opened(path: Path) -> tuple[Path, dict[str, _OpenFile]]:
+    """Where a local model's files are at this moment, and those files."""
+    if not (folder := FolderSwap(path, FILE_NAMES).current()).is_dir():
+        raise BundleError(f"no model folder at {path}; give the folder that `textcnn train --out` wrote")
+    files = {}
+    for name in FILE_NAMES:
+        with suppress(OSError):  # It is an error only if the file is needed.
+            files[name] = _OpenFile(folder / name)
+    return folder, files
 
 
 def _downloaded(folder: Path, checksums: Mapping[str, str]) -> dict[str, bytes]:

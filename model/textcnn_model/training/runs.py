@@ -36,9 +36,8 @@ def train_runs(
         return Runs(trained[-1], measured)
 
     def score(runs: Runs) -> float | None:
-        outcomes = validate(
-            runs.measured, dataset, trainer, replace(recipe, target_precision={}, target_recall={})
-        ).outcomes
+        no_targets = replace(recipe, target_precision={}, target_recall={})
+        outcomes = validate(runs.measured, dataset, trainer, no_targets).outcomes
         return micro_f1(outcomes) if outcomes.examples else None
 
     lessons = [dataset.lesson(without_fold=fold) for fold in folds]
@@ -58,13 +57,7 @@ def train_runs(
     lessons = [teacher.lesson(fold, trainer.logits(student, teacher.texts)) for fold, student in students]
     taught = train(lessons, "Training with the teacher")
     before, after = score(plain), score(taught)
-    # Held-out rows cannot show what the teacher does for a label that has none.
-    if (
-        recipe.teacher == "auto"
-        and not dataset.labels_with_no_rows
-        and before is not None
-        and after is not None
-        and after < before
-    ):
+    may_skip = recipe.teacher == "auto" and not dataset.names  # Without a teacher, names count for almost nothing.
+    if may_skip and before is not None and after is not None and after < before:
         return plain._replace(why_no_teacher=f"the held-out score was {after:.1%} with one, and {before:.1%} without")
     return taught._replace(teacher=record(before))
