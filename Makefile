@@ -53,8 +53,7 @@ soak: .venv/installed
 accuracy: .venv/installed
 	.venv/bin/python $(INSTALL) --editable '.[benchmark]'
 	.venv/bin/python -m benchmarks.accuracy $(DATA) $(ARGS)
-	.venv/bin/python -m benchmarks.abstention $(DATA)
-	.venv/bin/python -m benchmarks.labelling $(DATA)
+	for each in multi_label abstention labelling; do .venv/bin/python -m benchmarks.$$each $(DATA) || exit; done
 
 demo: .venv/installed
 	.venv/bin/textcnn train $(DATA)/banking77/train.jsonl.gz --out service/textcnn_service/demo --overwrite \

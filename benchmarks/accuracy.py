@@ -25,14 +25,14 @@ _MESSY_SETS = ("banking77", "mr", "trec")
 class Result(NamedTuple):
     name: str
     ours: Outcomes
-    peers: list[float]  # Accuracies. There are none for multi-label data.
+    peers: list[float]  # Their accuracies.
     messy: list[float]
 
 
 def run(task: Task) -> Result:
     classifier, draw = BatchClassifier(contenders.trained(task, Recipe(seed=task.seed)), threads=1), random.Random(0)
     truth = np.array([example.labels[0] for example in task.test])
-    peers = [] if classifier.config.multi_label else [float(np.mean(peer(task) == truth)) for peer in _PEERS.values()]
+    peers = [float(np.mean(peer(task) == truth)) for peer in _PEERS.values()]
     spoiled = [
         [example._replace(text=spoil(example.text, draw)) for example in task.test]
         for spoil in (messy.KINDS.values() if task.name in _MESSY_SETS else ())
@@ -68,7 +68,7 @@ def main(data: Path, sets: tuple[str, ...], folds: int) -> None:
             results = list(group)
             scores = overall_scores(pooled([result.ours for result in results]))
             accuracies[name] = 100 * scores.accuracy
-            ours, peers = f"{accuracies[name]:.1f}", _means([each.peers for each in results]) or [""] * len(_PEERS)
+            ours, peers = f"{accuracies[name]:.1f}", _means([each.peers for each in results])
             rest = f"{scores.macro_f1:.3f}", f"{scores.calibration_error:.3f}"
             click.echo(_row(f"`{name}`", len(results), ours, KIM.get(name, ""), *peers, *rest))
             if name in _MESSY_SETS:

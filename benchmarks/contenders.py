@@ -11,6 +11,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 from benchmarks.datasets import Task
 from textcnn_export.bundling import write_bundle
@@ -58,21 +62,21 @@ def trained_fasttext(examples: Sequence[Example]) -> Any:
         return train_supervised(str(file), epoch=epochs, lr=0.5, wordNgrams=2, dim=50, thread=1, verbose=0)
 
 
-def tfidf_svm(task: Task) -> list[str]:
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.svm import LinearSVC
+def tfidf() -> TfidfVectorizer:
+    return TfidfVectorizer(token_pattern=_TOKEN.pattern, ngram_range=(1, 2), sublinear_tf=True)
 
-    features = TfidfVectorizer(token_pattern=_TOKEN.pattern, ngram_range=(1, 2), sublinear_tf=True)
-    model = make_pipeline(features, LinearSVC(random_state=0))
-    model.fit([example.text for example in task.train], [example.labels[0] for example in task.train])
-    return list(model.predict([example.text for example in task.test]))
+
+def tfidf_svm(task: Task) -> list[str]:
+    return list(trained_svm(task.train).predict([example.text for example in task.test]))
+
+
+def trained_svm(examples: Sequence[Example]) -> Any:
+    model = make_pipeline(tfidf(), LinearSVC(random_state=0))
+    return model.fit([example.text for example in examples], [example.labels[0] for example in examples])
 
 
 def probe(task: Task) -> list[str]:
     """A frozen MiniLM's last layer, averaged, of unit length and centred, with logistic regression."""
-    from sklearn.linear_model import LogisticRegression
-
     train = task.train[:_MAX_PROBE_ROWS]
     texts = [example.text for example in (*train, *task.test)]
     model = ENGLISH if np.mean([text.isascii() for text in texts]) > 0.5 else MULTILINGUAL

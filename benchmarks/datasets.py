@@ -17,8 +17,9 @@ FOLDS = 10
 # Kim (2014), Table 2: CNN-non-static, the variant with the best mean.
 KIM = {"mr": 81.5, "sst1": 48.0, "sst2": 87.2, "subj": 93.4, "trec": 93.6, "cr": 84.3, "mpqa": 89.5}
 # `NAME@N` keeps the labels of N rows a class, and leaves the rest unlabelled. With `-only`, it leaves the rest out.
-FEW_LABELS = ("banking77@10", "banking77@10-only", "mr@100", "trec@25", "ag_news@25", "thucnews@25")
-SETS = (*FEW_LABELS, *KIM, "banking77", "ag_news", "thucnews", "bbc_news", "movie_reviews_long", "goemotions")
+_BANKING = ("banking77@3", "banking77@10", "banking77@30", "banking77@10-only")
+FEW_LABELS = (*_BANKING, "mr@100", "trec@25", "ag_news@25", "thucnews@25")
+SETS = (*FEW_LABELS, *KIM, "banking77", "ag_news", "thucnews", "bbc_news", "movie_reviews_long")
 _SMALL_TEST_SET, _SEEDS = 2000, 3
 
 
