@@ -155,9 +155,10 @@ def test_a_failed_run_leaves_the_old_model(bundle, bundle_copy, tmp_path):
         ("format-1", "23e5fd0712a7", [0.66350538, 0.28776664, 0.41557792]),
         ("format-2", "554b951ba337", [0.67819864, 0.28509369, 0.89189738]),
         ("format-3", "de6a7e8687f9", [0.80201763, 0.27383977, 0.46588242]),
+        ("format-4", "2437fd189450", [0.87591946, 0.21051346, 0.98147947]),
     ],
 )
-def test_an_older_bundle_keeps_its_version_and_predictions_and_exports_again(tmp_path, name, version, expected):
+def test_a_released_bundle_keeps_its_version_and_predictions_and_exports_again(tmp_path, name, version, expected):
     old = ROOT / "tests" / "bundles" / name
     assert invoke("export", old, "--out", tmp_path / "new").exit_code == 0
     assert (Bundle.open(old).version, Bundle.open(tmp_path / "new").config.format_version) == (version, 4)
