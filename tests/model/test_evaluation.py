@@ -1,5 +1,4 @@
 import re
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
@@ -11,8 +10,7 @@ from textcnn_model.errors import DataError
 from textcnn_model.evaluation.comparison import compare
 from textcnn_model.evaluation.gate import reasons_to_fail
 from textcnn_model.evaluation.outcomes import Outcomes, answers_in, check_labels
-from textcnn_model.evaluation.report import render_report
-from textcnn_model.evaluation.scores import ClassScores, class_scores, overall_scores
+from textcnn_model.evaluation.scores import ClassScores, class_scores, headline_interval, overall_scores
 from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.results import Output
 from textcnn_model.runtime.tokenizer import Encoded
@@ -162,37 +160,25 @@ def test_a_change_in_the_kind_of_model_fails_the_gate():
     assert "the old one is multi-label" in failures(single, multi)
 
 
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.text = set(), set(), []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
-
-    def handle_data(self, data):
-        self.text.append(data.strip())
+def test_a_rate_with_nothing_to_count_is_none():
+    assert class_scores(outcomes_of([("a", [0, 1])])) == [
+        ClassScores("a", 1, None, 0, 0),
+        ClassScores("b", 0, 0, None, 0),
+    ]
 
 
-@pytest.mark.parametrize("thresholds", [None, (0.5, 0.5)])
-def test_the_report_is_self_contained_and_keeps_markup_as_text(thresholds):
-    label, text = '"><img src=x onerror=1>', "<script>alert(1)</script>"
-    outcomes = outcomes_of([([label], [0.1, 0.9]), ("b", [0.2, 0.8])], [label, "b"], thresholds, text)
-    page = Page(render_report(outcomes, "<b>model", "version", "<i>file"))
-    assert not page.tags & {"script", "img", "link", "i"}
-    assert not page.attributes & {"src", "href", "onerror"}
-    assert {
-        label,
-        text,
-        "Calibration",
-        "Confusion matrix",
-        "Accuracy against coverage",
-        "90.0%" if thresholds is None else "81.0%",
-    } <= set(page.text)
+@pytest.mark.parametrize("right", ["1", "0000", "1111", "1101101"])
+def test_with_one_label_a_row_the_headline_interval_is_that_of_accuracy(right):
+    outcomes = answering(right)
+    assert headline_interval(outcomes) == pytest.approx(overall_scores(outcomes).accuracy_interval)
 
 
-@pytest.mark.parametrize("row", [[1, 0], [0, 1]], ids=["all right", "all wrong"])
-def test_the_report_copes_with_one_row(row):
-    assert f"{row[0]:.1%}" in Page(render_report(outcomes_of([("a", row)]), "model", "version", "file")).text
+def test_the_interval_of_micro_f1_usually_holds_the_true_value():
+    random, held = np.random.default_rng(0), 0
+    for _ in range(200):
+        actual = random.random((60, 4)) < 0.5
+        given = actual ^ (random.random((60, 4)) < 0.2)  # So the true micro-F1 is 0.8.
+        rows = [(np.array(list("abcd"))[truth].tolist(), said) for truth, said in zip(actual, given, strict=True)]
+        low, high = headline_interval(outcomes_of(rows, "abcd", (0.5,) * 4))
+        held += low < 0.8 < high
+    assert 180 <= held <= 198

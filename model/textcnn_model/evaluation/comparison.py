@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from textcnn_model.bundle.config import Scores
 from textcnn_model.data.hashing import text_hashes
 from textcnn_model.evaluation.outcomes import Outcomes
-from textcnn_model.evaluation.scores import Z_95, class_scores, micro_f1, overall_scores
+from textcnn_model.evaluation.scores import Z_95, class_scores, contributions, micro_f1, overall_scores
 
 # The interval allows for the luck of the rows. Two seeds of one recipe also truly differ, by up to about this.
 _SEED_NOISE = 0.005
@@ -44,7 +44,7 @@ class Comparison(msgspec.Struct, frozen=True):
 def compare(new: Outcomes, old: Outcomes) -> Comparison:
     """The two have the same rows, in the same order."""
     text_of_row = np.unique(text_hashes(example.text for example in new.examples), return_inverse=True)[1]
-    interval = _paired_interval(_contributions(new) - _contributions(old), text_of_row)
+    interval = _paired_interval(contributions(new) - contributions(old), text_of_row)
     return Comparison(
         old=overall_scores(old),
         difference=micro_f1(new) - micro_f1(old),
@@ -54,12 +54,6 @@ def compare(new: Outcomes, old: Outcomes) -> Comparison:
         labels_added=sorted(set(new.config.labels).difference(old.config.labels)),
         labels_removed=sorted(set(old.config.labels).difference(new.config.labels)),
     )
-
-
-def _contributions(outcomes: Outcomes) -> NDArray[np.float64]:
-    """Numbers whose mean is micro-F1, and varies as that does (the delta method). With one label a row, 1 or 0."""
-    score = micro_f1(outcomes)
-    return score + (2 * outcomes.hits - score * outcomes.sizes) / (float(outcomes.sizes.mean()) or 1)
 
 
 def _paired_interval(gains: NDArray[np.float64], text_of_row: NDArray[np.intp], z: float = Z_95) -> tuple[float, float]:
@@ -94,8 +88,8 @@ def _worse_classes(new: Outcomes, old: Outcomes, text_of_row: NDArray[np.intp]) 
             rows=before.rows,
             old_f1=before.f1,
             new_f1=after.f1,
-            old_recall=before.recall,
-            new_recall=after.recall,
+            old_recall=before.recall or 0,
+            new_recall=after.recall or 0,
             beyond_noise=_paired_interval(gains, text_of_row)[1] < 0,
             collapsed=sure_fall or mostly_lost or label not in new_labels,
         )

@@ -1,6 +1,5 @@
 """Measure a model on labelled rows, alone or against the model that it would replace."""
 
-import logging
 from typing import Any
 
 import msgspec
@@ -10,13 +9,12 @@ from textcnn_model.bundle.config import Device, Scores
 from textcnn_model.bundle.files import Bundle
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.data.source import DataSource
+from textcnn_model.evaluation.caveats import Caveats
 from textcnn_model.evaluation.comparison import Comparison, compare
 from textcnn_model.evaluation.gate import reasons_to_fail
 from textcnn_model.evaluation.outcomes import Outcomes
-from textcnn_model.evaluation.rows import fair_rows, rows_for, trained_on
+from textcnn_model.evaluation.rows import fair_rows, rows_for, trained_on, warn_of_trained_rows
 from textcnn_model.evaluation.scores import ClassScores, class_scores, overall_scores
-
-logger = logging.getLogger(__name__)
 
 
 class ModelName(msgspec.Struct, frozen=True):
@@ -41,17 +39,22 @@ class Evaluation(Scores, frozen=True, kw_only=True):
 
 
 def evaluate_bundle(
-    new: Bundle, old: Bundle | None, source: DataSource, options: ReadOptions, threshold: float | None, device: Device
+    new: Bundle,
+    old: Bundle | None,
+    source: DataSource,
+    options: ReadOptions,
+    threshold: float | None,
+    device: Device,
+    caveats: Caveats,
 ) -> tuple[Evaluation, Outcomes]:
     facts: dict[str, Any]
     if old is None:
-        classifier, examples = BatchClassifier(new, device), rows_for(new, source, options, threshold)
-        outcomes, trained = Outcomes.of(classifier, examples, threshold), trained_on(new, examples)
-        if trained:
-            logger.warning("The model was trained on %s of these rows, which flatter it", f"{len(trained):,}")
+        classifier, examples = BatchClassifier(new, device), rows_for(new, source, options, threshold, caveats)
+        outcomes, trained = Outcomes.of(classifier, examples, threshold), trained_on(new, examples, caveats)
+        warn_of_trained_rows(len(trained or ()), caveats)
         scores, facts = overall_scores(outcomes), {"trained_rows": None if trained is None else len(trained)}
     else:
-        rows = fair_rows(new, old, source, options)
+        rows = fair_rows(new, old, source, options, caveats)
         outcomes, old_outcomes = rows.outcomes(new, old, device, threshold)
         scores, comparison = overall_scores(outcomes), compare(outcomes, old_outcomes)
         failures = reasons_to_fail(new.config, old.config, scores, comparison)

@@ -1,7 +1,7 @@
 """What a model said about each labelled row, beside what was true. Its size does not depend on the number of labels."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -99,6 +99,7 @@ def check_labels(
     multi_label: bool,
     all_may_be_unseen: bool = False,
     model: str = "the model",
+    warn: Callable[[str], None] = logger.warning,
 ) -> None:
     """Refuse rows that a model with these labels cannot be measured on, and report those that it must get wrong."""
     if not multi_label and (several := [example for example in examples if len(example.labels) > 1]):
@@ -111,4 +112,4 @@ def check_labels(
         raise DataError(
             f"none of the labels {listing(sorted(present), 5)} ({rows}) is one of {model}'s {listing(labels, 5)}"
         )
-    logger.warning("Labels that %s never saw count as mistakes: %s, on %s", model, listing(sorted(unseen)), rows)
+    warn(f"Labels that {model} never saw count as mistakes: {listing(sorted(unseen))}, on {rows}.")

@@ -1,6 +1,5 @@
 """The rows of a file that models can fairly be measured on."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,10 +20,9 @@ from textcnn_model.data.source import DataSource
 from textcnn_model.data.spelling import spellings
 from textcnn_model.data.table import Place
 from textcnn_model.errors import DataError, listing
+from textcnn_model.evaluation.caveats import Caveats
 from textcnn_model.evaluation.held_out import held_out_answers
 from textcnn_model.evaluation.outcomes import Outcomes, check_labels
-
-logger = logging.getLogger(__name__)
 
 _READ_BY = ("text_fields", "multi_label", "labels")
 
@@ -65,17 +63,23 @@ def _from_one_run(new: Bundle, old: Bundle) -> bool:
     return new.config.checksums.get(HELD_OUT_FILE) == old.config.checksums.get(HELD_OUT_FILE)
 
 
-def rows_for(bundle: Bundle, source: DataSource, options: ReadOptions, threshold: float | None) -> list[Example]:
+def rows_for(
+    bundle: Bundle, source: DataSource, options: ReadOptions, threshold: float | None, caveats: Caveats
+) -> list[Example]:
     config, examples = bundle.config, _read(bundle, source, options)
     # A model that can abstain may be tested on a file that has only labels it never saw.
     abstains = config.threshold_for(threshold) is not None
-    check_labels(examples, config.labels, config.multi_label, all_may_be_unseen=abstains)
+    check_labels(examples, config.labels, config.multi_label, all_may_be_unseen=abstains, warn=caveats.add)
     return examples
 
 
-def trained_on(bundle: Bundle, examples: Sequence[Example]) -> set[Place] | None:
+def trained_on(bundle: Bundle, examples: Sequence[Example], caveats: Caveats) -> set[Place] | None:
     """None if the bundle has no record of its rows."""
     if ROWS_FILE not in bundle.config.checksums:
+        caveats.add(
+            f"The model {bundle.name} has no record of its training rows. "
+            "If it was trained on some of these rows, its scores are too high."
+        )
         return None
     return {
         example.place
@@ -83,29 +87,34 @@ def trained_on(bundle: Bundle, examples: Sequence[Example]) -> set[Place] | None
     }
 
 
-def fair_rows(new: Bundle, old: Bundle, source: DataSource, options: ReadOptions) -> FairRows:
+def warn_of_trained_rows(rows: int, caveats: Caveats) -> None:
+    if rows:
+        caveats.add(f"The model was trained on {rows:,} of these rows, which makes its scores too high.")
+
+
+def fair_rows(new: Bundle, old: Bundle, source: DataSource, options: ReadOptions, caveats: Caveats) -> FairRows:
     read_alike = all(getattr(new.config, name) == getattr(old.config, name) for name in _READ_BY)
     for_new = _read_own_columns(new, source, options)
     for_old = for_new if read_alike else _read_own_columns(old, source, options)
     shared = {example.place for example in for_new} & {example.place for example in for_old}
-    fair = set(shared)
+    fair, seen = set(shared), set[Place]()
     for bundle, examples in ((new, for_new), (old, for_old)):
-        if (trained := trained_on(bundle, examples)) is None:
-            logger.warning(
-                "%s has no record of its training rows; any that are in %s flatter it", bundle.name, source.title
-            )
+        trained = trained_on(bundle, examples, caveats) or set()
         held_out = {example.place for example in compress(examples, held_out_answers(bundle, examples))}
-        fair -= (trained or set()) - held_out
+        fair -= trained - held_out
+        seen |= trained
     if not fair:
         raise DataError(
             f"one model or the other was trained on every row of {source.title}; compare them on other rows"
         )
+    if _from_one_run(new, old):
+        warn_of_trained_rows(len(seen & fair), caveats)
     for_new, for_old = ([each for each in examples if each.place in fair] for examples in (for_new, for_old))
     for bundle, examples in ((new, for_new), (old, for_old)):
-        check_labels(examples, bundle.config.labels, bundle.config.multi_label, model=bundle.name)
+        check_labels(examples, bundle.config.labels, bundle.config.multi_label, model=bundle.name, warn=caveats.add)
     spelling = _new_spelling(new, old, for_new, for_old)
     if changed := [f"{before} is now {after}" for before, after in spelling.items() if before != after]:
-        logger.warning("Callers will notice that labels are spelled differently: %s", listing(changed))
+        caveats.add(f"Callers will notice that labels are spelled differently: {listing(changed)}.")
     for_old = [own._replace(labels=other.labels) for own, other in zip(for_old, for_new, strict=True)]
     return FairRows(for_new, for_old, len(shared) - len(fair), spelling)
 

@@ -17,9 +17,13 @@ Z_95, Z_90_ONE_SIDED = 1.96, 1.28
 class ClassScores(msgspec.Struct, frozen=True):
     label: str
     rows: int
-    precision: float
-    recall: float
+    precision: float | None  # None if the label was never given.
+    recall: float | None  # None if no row has the label.
     f1: float
+
+    @property
+    def complete(self) -> bool:
+        return self.precision is not None and self.recall is not None
 
 
 class ConfidenceBin(NamedTuple):
@@ -57,6 +61,19 @@ def micro_f1(outcomes: Outcomes) -> float:
     return float(2 * outcomes.hits.sum() / max(outcomes.sizes.sum(), 1))
 
 
+def contributions(outcomes: Outcomes) -> NDArray[np.float64]:
+    """Numbers whose mean is micro-F1, and varies as that does (the delta method). With one label a row, 1 or 0."""
+    score = micro_f1(outcomes)
+    return score + (2 * outcomes.hits - score * outcomes.sizes) / (float(outcomes.sizes.mean()) or 1)
+
+
+def headline_interval(outcomes: Outcomes) -> tuple[float, float]:
+    """For micro-F1, or accuracy. It is Wilson's, on as many right-or-wrong rows as would vary as much as these do."""
+    score, variance = micro_f1(outcomes), float(contributions(outcomes).var())
+    worth_of_a_row = score * (1 - score) / variance if variance > 1e-12 else 1
+    return wilson_interval(score, len(outcomes.examples) * worth_of_a_row)
+
+
 def _precision_at(k: int, outcomes: Outcomes) -> float:
     rows = zip(outcomes.label_sets, outcomes.answers, strict=True)
     return sum(len(actual.intersection(said.likeliest[:k])) for (actual, _), said in rows) / k / len(outcomes.answers)
@@ -76,7 +93,9 @@ def class_scores(outcomes: Outcomes) -> list[ClassScores]:
     hits = Counter(label for truth, said in outcomes.label_sets for label in truth & said)
     labels = dict.fromkeys([*outcomes.config.labels, *sorted(actual)])
     return [
-        ClassScores(label, rows, right / max(said, 1), right / max(rows, 1), 2 * right / (rows + said))
+        ClassScores(
+            label, rows, right / said if said else None, right / rows if rows else None, 2 * right / (rows + said)
+        )
         for label, right, rows, said in ((each, hits[each], actual[each], predicted[each]) for each in labels)
         if rows + said
     ]
@@ -95,7 +114,7 @@ def _rate(flags: NDArray[np.bool_]) -> float | None:
     return float(flags.mean()) if len(flags) else None
 
 
-def wilson_interval(rate: float, rows: int, z: float = Z_95) -> tuple[float, float]:
+def wilson_interval(rate: float, rows: float, z: float = Z_95) -> tuple[float, float]:
     """Unlike the normal approximation, it does not shrink to nothing when all 12 of 12 rows are right."""
     prior = z**2 / rows
     centre = (rate + prior / 2) / (1 + prior)

@@ -1,7 +1,6 @@
 """`textcnn.evaluate`"""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from textcnn_model.bundle.config import Device
@@ -10,6 +9,7 @@ from textcnn_model.data.given import source_of
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.declared import checked_options
 from textcnn_model.errors import DataError, InvalidInputError
+from textcnn_model.evaluation.caveats import Caveats
 from textcnn_model.evaluation.evaluation import Evaluation, evaluate_bundle
 from textcnn_model.options import Options
 from textcnn_model.paths import local_path
@@ -36,15 +36,18 @@ def evaluate(
     if page and page.suffix.lower() not in (".html", ".htm"):  # A slip must not put a report in the place of data.
         raise InvalidInputError(f"the report, {page}, should end in .html")
     new, old = bundle_of(model), None if against is None else bundle_of(against)
-    source, read_options = source_of(texts, labels, ReadOptions(**reading), new.config.text_fields)
-    evaluation, outcomes = evaluate_bundle(
-        new, old, source, read_options, Options(threshold=threshold).threshold, device
-    )
+    caveats = Caveats()
+    with caveats.including_data_warnings():
+        source, read_options = source_of(texts, labels, ReadOptions(**reading), new.config.text_fields)
+        evaluation, outcomes = evaluate_bundle(
+            new, old, source, read_options, Options(threshold=threshold).threshold, device, caveats
+        )
     if page:
-        from textcnn_model.evaluation.report import render_report
+        from textcnn_model.evaluation.report.page import render_report
 
+        html = render_report(evaluation, outcomes, caveats.sentences, source.titles)
         try:
-            page.write_text(render_report(outcomes, new.name, new.version, Path(source.title).name), "utf-8")
+            page.write_text(html, "utf-8", errors="replace")  # A file's name need not be valid Unicode.
         except OSError as error:
             raise DataError(f"cannot write {page}: {error.strerror}") from error
     return evaluation

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from textcnn_model.bundle.config import Scores
 from textcnn_model.data.read_options import ReadOptions
 from textcnn_model.errors import listing
+from textcnn_model.evaluation import wording
 from textcnn_service.cli import options
 from textcnn_service.cli.summaries import one_cell, printable, score_lines
 
@@ -46,16 +46,15 @@ def evaluate(model: Path, files: tuple[Path, ...], as_json: bool, **choices: Any
     elif result.against is None:
         click.echo("\n".join([*_class_lines(result.classes), "", score_lines(result)]))
     else:
-        click.echo(
-            f"Left out {result.rows_left_out:,} rows that a model was trained on, and has no held-out answer for."
-        )
+        click.echo(wording.left_out(result.rows_left_out))
         click.echo(f"\nOld: {result.old_model}\n{score_lines(result.against.old)}")
         click.echo(f"\nNew: {result.model}\n{score_lines(result)}")
-        click.echo("\n".join(_change_lines(result.against, result)))
+        click.echo("\n".join(_change_lines(result.against, multi_label=result.micro_f1 is not None)))
     if choices["report"]:
         click.echo(f"Wrote {choices['report']}", err=True)
+    if result.against:
+        click.echo(printable("\n".join([wording.verdict(result), *result.failures])), err=True)
     if result.failures:
-        click.echo("\n".join([f"{result.model.name} does not pass.", *result.failures]), err=True)
         raise click.exceptions.Exit(_GATE_FAILED)
 
 
@@ -67,9 +66,12 @@ def _class_lines(classes: Sequence["ClassScores"]) -> Iterator[str]:
         shown = sorted({*by_rows[:_CLASSES_SHOWN], *by_mistakes[: 2 * _CLASSES_SHOWN]}, key=_most_rows)
     yield "   Rows  Precision  Recall     F1  Label"  # Last, as its width depends on its script.
     for each in shown:
-        yield f"{each.rows:7,} {each.precision:10.1%} {each.recall:7.1%} {each.f1:6.3f}  {one_cell(each.label)}"
+        precision, recall, f1 = wording.class_figures(each)
+        yield f"{each.rows:7,} {precision:>10} {recall:>7} {f1:>6}  {one_cell(each.label)}"
     if len(shown) < len(classes):
         yield f"{'':35}and {len(classes) - len(shown):,} more, which --json and --report list"
+    if not all(each.complete for each in shown):
+        yield wording.WHY_NO_FIGURE
 
 
 def _most_rows(scores: "ClassScores") -> tuple[float, str]:
@@ -80,7 +82,7 @@ def _most_mistakes(scores: "ClassScores") -> tuple[float, str]:
     return scores.rows * (scores.f1 - 1), scores.label
 
 
-def _change_lines(comparison: "Comparison", scores: Scores) -> Iterator[str]:
+def _change_lines(comparison: "Comparison", multi_label: bool) -> Iterator[str]:
     if worse := comparison.worse_classes:
         yield "\n   Rows  Old F1  New F1  Label that got worse (* beyond noise)"
         shown = [
@@ -94,9 +96,5 @@ def _change_lines(comparison: "Comparison", scores: Scores) -> Iterator[str]:
     yield ""
     for title, labels in (("Added", comparison.labels_added), ("Removed", comparison.labels_removed)):
         yield f"{title:<12} {listing(labels, 30) or 'no labels'}"
-    low, high = comparison.difference_interval
-    unclear = f"neither clearly better nor clearly worse overall: it may have lost up to {-100 * low:.1f} points"
-    verdict = "worse" if comparison.worse else "better overall" if low > 0 else unclear
-    points = "points" if scores.micro_f1 is None else "points of micro-F1"
-    yield f"Difference   {100 * comparison.difference:+.1f} {points} (95% sure: {100 * low:+.1f} to {100 * high:+.1f})"
-    yield f"On these {scores.rows:,} rows, the new model is {verdict}."
+    yield f"Difference   {wording.difference(comparison, multi_label)}"
+    yield wording.better_or_worse(comparison)

@@ -3,6 +3,7 @@
 import re
 
 from textcnn_model.bundle.config import Config, ImportRecord, QuantizationRecord, Scores, Target, TargetScores
+from textcnn_model.evaluation.wording import how_sure, target_figures
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -10,7 +11,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def score_lines(scores: Scores) -> str:
     accuracy = f"{scores.accuracy:.1%} on {scores.rows:,} rows"
     if scores.micro_f1 is None:
-        lines = [f"Accuracy     {accuracy} {_range(scores.accuracy_interval)}"]
+        lines = [f"Accuracy     {accuracy} {how_sure(scores.accuracy_interval)}"]
     else:
         at_k = ", ".join(f"{rate:.1%} at {k}" for k, rate in scores.precision_at.items())
         lines = [
@@ -33,23 +34,17 @@ def target(aim: Target) -> str:
 
 
 def _target_line(scores: TargetScores) -> str:
-    rates = {"precision": f"{scores.precision:.1%}", "recall": f"{scores.recall:.1%}"}
-    rates[scores.target.measure] += f" {_range(scores.interval)}"
-    return f"Target       {target(scores.target)}:\n{'':13}precision {rates['precision']}, recall {rates['recall']}"
+    return f"Target       {target(scores.target)}:\n{'':13}{target_figures(scores)}"
 
 
 def _abstention_lines(scores: Scores) -> str:
     lines = f"\nCoverage     {scores.coverage:.1%} of rows are kept, at a threshold of {scores.threshold:g}"
     if scores.kept_accuracy_interval:
-        lines += f"\nOn those     {scores.kept_accuracy:.1%} are right {_range(scores.kept_accuracy_interval)}"
+        lines += f"\nOn those     {scores.kept_accuracy:.1%} are right {how_sure(scores.kept_accuracy_interval)}"
     if scores.unseen_rows:
         unseen = f"{scores.unseen_rows:,} rows whose label the model never saw"
         lines += f"\nUnseen       {scores.unseen_accepted:.1%} of the {unseen} are kept"
     return lines
-
-
-def _range(interval: tuple[float, float]) -> str:
-    return f"(95% sure: {interval[0]:.1%} to {interval[1]:.1%})"
 
 
 def printable(text: str) -> str:
