@@ -1,18 +1,12 @@
-"""Chromium, for the tests of the playground."""
+"""Steps that the playground's tests share."""
 
 import json
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
-
-
-@contextmanager
-def chromium():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @contextmanager

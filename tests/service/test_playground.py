@@ -9,7 +9,7 @@ import sys
 import pytest
 from playwright.sync_api import Error, expect
 
-from tests.service.browser import box, chromium, edited_copy, headline, new_page, status, visit
+from tests.service.browser import box, edited_copy, headline, new_page, status, visit
 from tests.support import SMALL, answers, background, free_port, invoke, serving, wait_until
 from textcnn_model import Classifier
 from textcnn_service.cli.serve import DEMO
@@ -19,18 +19,6 @@ MARKUP = "<img src=x onerror=alert(1)>"
 AWKWARD_NAME = "<img src=x>  it's $(echo x) #1?"
 AWKWARD_TEXT = f'😀 it\'s {MARKUP} $(echo x) "REFUND"'
 LONG_WORD = "x" * 150
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with new_page(browser) as page:
-        yield page
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.browser import box, chromium, edited_copy, headline, new_page, status, visit
+from tests.service.browser import box, edited_copy, headline, new_page, status, visit
 from tests.support import free_port, serving, wait_until
 
 pytestmark = pytest.mark.integration
@@ -21,18 +21,6 @@ SET_HIDDEN = """hidden => {
     Object.defineProperty(document, "hidden", {value: hidden, configurable: true});
     document.dispatchEvent(new Event("visibilitychange"));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with new_page(browser) as page:
-        yield page
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,9 @@ import json
 import logging
 import random
 import re
-import shutil
 import sys
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import textcnn
 from tests.support import INBOX, NEXT_WEEK, ROOT, SMALL, TICKETS, invoke, run
@@ -18,12 +16,6 @@ from textcnn_service.cli.serve import DEMO
 MARKUP = '"><img src=x onerror=alert(1)>_<script>alert(2)</script>'
 TAGS = [f"topic_number_{n}_of_a_long_list_of_topics" for n in range(150)]
 in_a_browser = pytest.mark.integration
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @pytest.fixture
