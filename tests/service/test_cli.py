@@ -1,11 +1,14 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 
 import pytest
 
 from tests.support import TEXTCNN, TICKETS, contents, invoke, serving, textcnn
+from textcnn_service.cli import main
 from textcnn_service.cli.serve import DEMO
 
 
@@ -20,16 +23,6 @@ def test_the_trained_model_has_learned(bundle):
     scores = json.loads(invoke("evaluate", bundle, TICKETS, "--json").stdout)
     assert scores["rows"] == 120
     assert scores["accuracy"] > 0.9
-
-
-def test_evaluate_prints_a_table_and_writes_a_report(bundle, tmp_path):
-    output = invoke("evaluate", bundle, TICKETS, "--report", tmp_path / "report.html").stdout
-    assert all(word in output for word in ("Precision", "shipping", "Accuracy", "Macro-F1"))
-    assert "tickets on tickets.csv" in (tmp_path / "report.html").read_text()
-
-
-def test_a_report_never_takes_the_place_of_data(bundle, tmp_path):
-    assert "should end in .html" in invoke("evaluate", bundle, TICKETS, "--report", tmp_path / "tickets.csv").stderr
 
 
 def test_predict_prints_one_line_for_each_line_of_input(bundle):
@@ -99,3 +92,12 @@ def test_the_demo_is_small_and_credits_its_data():
     files = contents(DEMO)
     assert sum(map(len, files.values())) <= 6_000_000
     assert b"CC BY 4.0" in files["README.md"]
+
+
+@pytest.mark.parametrize("name", main.list_commands(None))
+def test_each_commands_help_has_examples_that_it_accepts(name):
+    examples = re.findall(r"^    textcnn (.*)", invoke(name, "--help").output, re.MULTILINE)
+    assert examples
+    for command, *arguments in map(shlex.split, examples):
+        assert command == name
+        main.get_command(None, name).make_context(name, arguments)

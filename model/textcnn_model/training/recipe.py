@@ -28,35 +28,37 @@ _MAX_BAG_LABELS = 48
 class Recipe:
     teacher: str = option(
         "auto",
-        "A BERT-type encoder on Hugging Face or in a folder, or several with commas between. auto chooses one to suit "
-        "the texts.",
+        "The sentence encoder that learns from unlabelled texts: a Hugging Face name or a folder. Separate several "
+        "with commas. auto chooses for your texts.",
         metavar="auto|none|NAME",
     )
     target_accuracy: Aim | None = option(
-        None, "Abstain on enough unsure texts for the rest to be this accurate, such as 0.97."
+        None, "Abstain on uncertain texts, so that the other answers reach this accuracy, such as 0.97."
     )
-    target_precision: dict[str, Aim] = option({}, "How often a label must be right when it is given.")
-    target_recall: dict[str, Aim] = option({}, "The share of a label's texts that must get it.")
-    balance_classes: bool = option(False, "Treat rare labels as no less likely, and so catch more of them.")
+    target_precision: dict[str, Aim] = option({}, "How often a label must be right when the model gives it.")
+    target_recall: dict[str, Aim] = option({}, "The share of a label's texts that the model must find.")
+    balance_classes: bool = option(False, "Treat all labels as equally likely, to find more of the rare ones.")
     embeddings: str = option(
         "auto",
-        "A Hugging Face model or its folder; a word2vec, GloVe or fastText file; or random, which needs no network. "
-        "auto takes an English or a multilingual model, to suit the texts.",
+        "The pretrained token vectors: a Hugging Face model, or a word2vec, GloVe or fastText file. auto chooses for "
+        "the language of your texts. random needs no download.",
         metavar="NAME|FILE|random",
     )
-    embedding_dim: Positive | None = option(None, "Width of a token's vector.", shown=str(DEFAULT_EMBEDDING_DIM))
+    embedding_dim: Positive | None = option(None, "The size of each token's vector.", shown=str(DEFAULT_EMBEDDING_DIM))
     variant: Variant = option(
-        "non-static", "Whether embeddings are tuned, frozen, both side by side, or tuned from random."
+        "non-static", "Whether the embeddings are tuned, frozen, both side by side, or tuned from a random start."
     )
-    tokenizer: TokenizerKind = option("subword", "What a token is. char suits codes and sequences.")
+    tokenizer: TokenizerKind = option("subword", "How to split a text into tokens. Use char for codes and sequences.")
     vocabulary_size: Annotated[int, msgspec.Meta(ge=200)] = option(
-        30_000, "The most tokens to know. The memory to serve grows with it."
+        30_000, "The maximum number of tokens in the vocabulary. A larger one needs more memory."
     )
-    max_tokens: Positive = option(16_384, "How far a text is read.")
-    kernels: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)] = option((1, 2), "Window widths, in tokens.")
-    filters: Positive | None = option(None, "Filters for each window width.", shown="suits the kernels")
-    epochs: Positive | None = option(None, "Passes over the data.", shown="suits the data")
-    seed: Annotated[int, msgspec.Meta(ge=0, le=2**32)] = option(0, "The same seed repeats a run.")
+    max_tokens: Positive = option(16_384, "How many tokens of a text are read.")
+    kernels: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)] = option((1, 2), "The kernel sizes.")
+    filters: Positive | None = option(None, "The number of filters for each kernel size.", shown="automatic")
+    epochs: Positive | None = option(None, "The number of passes over the data.", shown="automatic")
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**32)] = option(
+        0, "The random seed. The same seed gives the same result."
+    )
     precision: Precision = option(
         "int8", "int8 is faster and needs less memory. It is used only if 99% of answers stay the same."
     )

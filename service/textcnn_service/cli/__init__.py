@@ -10,8 +10,8 @@ from textcnn_model.errors import TextCNNError
 from textcnn_service.cli.summaries import printable
 
 _IN_ORDER_OF_USE = (
-    "suggest",
     "train",
+    "suggest",
     "audit",
     "evaluate",
     "predict",
@@ -52,7 +52,15 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="textcnn-serve")
 def main() -> None:
-    """From a labelled file to a fast text classifier behind HTTP."""
+    """Train a fast text classifier from a few labels, and serve it.
+
+    Run `textcnn COMMAND --help` to see the options of a command.
+
+    \b
+    Examples:
+      textcnn train tickets.csv --out my-model
+      textcnn serve my-model
+    """
     gc.set_threshold(20_000)  # Frequent collections would slow the imports by a sixth.
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter())

@@ -27,7 +27,14 @@ _TEXT_WIDTH = 70
 @options.declared(Recipe, only=("teacher",))
 @options.device
 def audit(files: tuple[Path, ...], out: Path, **choices: Any) -> None:
-    """Rank the labelled rows of FILES by how likely their label is to be wrong."""
+    """Find the labels that are most likely to be wrong.
+
+    The labelled rows of FILES are written out with the most suspect row first.
+
+    \b
+    Example:
+      textcnn audit tickets.csv --out suspects.csv
+    """
     from textcnn_model.data.given import Files
     from textcnn_service.api import labelling
 

@@ -29,14 +29,22 @@ _CLASSES_SHOWN, _MAX_CLASSES_IN_FULL = 10, 100
     "--against",
     type=options.MODEL,
     metavar="OLD",
-    help=f"Compare with this model, on held-out rows. Exits with {_GATE_FAILED} if MODEL fails.",
+    help=f"Compare MODEL with this older model, and exit with status {_GATE_FAILED} if MODEL is worse.",
 )
 @options.threshold
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON, with rates from 0 to 1.")
-@click.option("--report", type=options.PATH, help="Also write an HTML page about the mistakes.")
+@click.option("--report", type=options.PATH, help="Also write a report to this HTML file.")
 @options.device
 def evaluate(model: Path, files: tuple[Path, ...], as_json: bool, **choices: Any) -> None:
-    """Measure a model on labelled FILES that it was not trained on."""
+    """Measure a model, or compare it with an older one.
+
+    FILES must have labels. Use rows that the model was not trained on.
+
+    \b
+    Examples:
+      textcnn evaluate my-model test.csv --report report.html
+      textcnn evaluate new-model tickets.csv --against old-model
+    """
     from textcnn_model.data.given import Files
     from textcnn_service.api import evaluating
 

@@ -22,16 +22,18 @@ from textcnn_service.extras import require_train_extra
 @options.overwrite
 @options.graph
 @click.option(
-    "--weights/--no-weights", default=True, help="Without them a model is smaller, but cannot explain or export."
+    "--weights/--no-weights", default=True, help="Keep the PyTorch weights, which explanations and later exports need."
 )
 @click.option(
     "--precision",
     type=click.Choice(get_args(Precision)),
-    show_default="as it is",
+    show_default="the model's",
     help="int8 is faster and needs less memory, but a few answers change.",
 )
 @click.option(
-    "--data", type=options.PATH_OR_STORE, help="For int8: a file of texts, on which 99% of answers must not change."
+    "--data",
+    type=options.PATH_OR_STORE,
+    help="A file of texts to check int8 on. 99% of their answers must stay the same.",
 )
 @options.unlabelled_read_options
 def export(
@@ -44,7 +46,12 @@ def export(
     data: Path | None,
     read_options: ReadOptions,
 ) -> None:
-    """Export a trained model again: in another precision, with another graph, or without its PyTorch weights."""
+    """Copy a model with another precision or graph.
+
+    \b
+    Example:
+      textcnn export my-model --out my-float-model --precision float32
+    """
     if (precision == "int8") != (data is not None):
         raise click.UsageError("--precision int8 and --data go together: it is checked on those texts")
     if data is None and read_options != ReadOptions():

@@ -42,47 +42,88 @@ def _constants(ctx: click.Context, param: click.Parameter, values: tuple[str, ..
 
 @click.command("import")
 @options.model
-@click.option("--vocab", type=options.PATH, help="A .json map or list, a .pkl of a plain dict, or one token a line.")
-@click.option("--labels", type=options.PATH, required=True, help="One a line, in the order of the outputs.")
-@click.option("--reference", type=options.PATH, help="JSON Lines of the original's predictions, to check against.")
+@click.option(
+    "--vocab",
+    type=options.PATH,
+    help="The vocabulary, as a JSON file, a pickled dict, or a file with one token on each line.",
+)
+@click.option(
+    "--labels",
+    type=options.PATH,
+    required=True,
+    help="A file with one label on each line, in the order of the model's outputs.",
+)
+@click.option(
+    "--reference", type=options.PATH, help="A JSON Lines file of the original model's predictions, to check against."
+)
 @options.out
 @options.overwrite
-@click.option("--preset", type=click.Choice(rules.PRESETS), help="Fills in the options below for a public project.")
-@click.option("--tokenizer", metavar="|".join([*get_args(rules.Splitter), "FILE"]), help="FILE is a tokenizer.json.")
-@click.option("--lowercase/--no-lowercase", default=None, help="By default only clean_str and basic_english do.")
-@click.option("--strip", type=click.Choice(get_args(rules.Strip)), help="Which ends of a text lose their spaces.")
-@click.option("--special-tokens/--no-special-tokens", default=True, help="Whether a tokenizer.json adds its own.")
-@click.option("--pad-token", metavar="TOKEN|none", help="Only needed if it has no usual name, such as <pad>.")
-@click.option("--pad-id", type=_ID, help="In place of --pad-token.")
-@click.option("--unk-token", metavar="TOKEN|none", help="Only needed if it has no usual name. none drops such tokens.")
-@click.option("--unk-id", type=_ID, help="In place of --unk-token.")
+@click.option("--preset", type=click.Choice(rules.PRESETS), help="Set the options below for a known project.")
+@click.option(
+    "--tokenizer",
+    metavar="|".join([*get_args(rules.Splitter), "FILE"]),
+    help="How to split a text into tokens. FILE is a tokenizer.json.",
+)
+@click.option(
+    "--lowercase/--no-lowercase",
+    default=None,
+    help="Lower-case each text. By default, only clean_str and basic_english do this.",
+)
+@click.option("--strip", type=click.Choice(get_args(rules.Strip)), help="Remove spaces from these ends of a text.")
+@click.option(
+    "--special-tokens/--no-special-tokens", default=True, help="Let a tokenizer.json add tokens such as [CLS]."
+)
+@click.option("--pad-token", metavar="TOKEN|none", help="The padding token, if it has no usual name such as <pad>.")
+@click.option("--pad-id", type=_ID, help="The id of the padding token, in place of --pad-token.")
+@click.option(
+    "--unk-token",
+    metavar="TOKEN|none",
+    help="The unknown token, if it has no usual name. Give none to drop unknown tokens.",
+)
+@click.option("--unk-id", type=_ID, help="The id of the unknown token, in place of --unk-token.")
 @click.option("--length", metavar="N|none", callback=_length, help="Cut or pad every text to this many tokens.")
-@click.option("--max-tokens", metavar="N|none", callback=_length, help="Cut texts here, without padding them.")
-@click.option("--padding-side", type=click.Choice(get_args(Side)), default="right", help="Where pads go.")
-@click.option("--truncation-side", type=click.Choice(get_args(Side)), default="right", help="Which end is cut off.")
-@click.option("--outputs", type=click.Choice(get_args(rules.Outputs)), show_default="logits", help="What it gives.")
+@click.option(
+    "--max-tokens", metavar="N|none", callback=_length, help="Cut texts at this many tokens, without padding them."
+)
+@click.option("--padding-side", type=click.Choice(get_args(Side)), default="right", help="The side to pad.")
+@click.option("--truncation-side", type=click.Choice(get_args(Side)), default="right", help="The side to cut.")
+@click.option(
+    "--outputs", type=click.Choice(get_args(rules.Outputs)), show_default="logits", help="What the model's outputs are."
+)
 @click.option(
     "--conv-padding",
     metavar="valid|same|full|N",
     default="valid",
     callback=_conv_padding,
-    help="Checkpoint: zeros on each side of a convolution. full is one less than its kernel.",
+    help="The padding of a checkpoint's convolutions. full is the kernel size minus one.",
 )
-@click.option("--activation", type=click.Choice(get_args(rules.Activation)), default="relu", help="Checkpoint.")
-@click.option("--pooling", type=click.Choice(get_args(rules.Pooling)), default="max", help="Checkpoint: over time.")
-@click.option("--embedding", metavar="KEY,...", callback=_names, help="Checkpoint: the table, or several side by side.")
 @click.option(
-    "--convolutions", metavar="KEY,...", callback=_names, help="Checkpoint: in the order the head reads them."
+    "--activation",
+    type=click.Choice(get_args(rules.Activation)),
+    default="relu",
+    help="The activation function of a checkpoint.",
+)
+@click.option(
+    "--pooling", type=click.Choice(get_args(rules.Pooling)), default="max", help="How a checkpoint pools over the text."
+)
+@click.option(
+    "--embedding", metavar="KEY,...", callback=_names, help="The keys of the embedding tables to use from a checkpoint."
+)
+@click.option(
+    "--convolutions",
+    metavar="KEY,...",
+    callback=_names,
+    help="The keys of a checkpoint's convolutions, in the order that the output layer reads them.",
 )
 @options.graph
-@click.option("--output-name", help="ONNX: the output with the scores, if there are several.")
+@click.option("--output-name", help="The ONNX output that has the scores, if there are several outputs.")
 @click.option(
     "--input",
     "constant_inputs",
     metavar="NAME=NUMBER",
     multiple=True,
     callback=_constants,
-    help="ONNX: the value of a further input, such as keep_prob=1.",
+    help="The value of an extra ONNX input, such as keep_prob=1.",
 )
 def import_(
     model: Path,
@@ -95,7 +136,14 @@ def import_(
     graph: Graph,
     **choices: Any,
 ) -> None:
-    """Make a model folder from a TextCNN's state_dict or .safetensors file, or from any classifier's .onnx file."""
+    """Import a model that was trained elsewhere.
+
+    MODEL is a TextCNN's state_dict or .safetensors file, or the .onnx file of any text classifier.
+
+    \b
+    Example:
+      textcnn import weights.pt --preset trevett --vocab vocab.json --labels labels.txt --out my-model
+    """
     require_train_extra("this command")
     for name in _FOR_CHECKPOINTS if rules.is_onnx(model) else _FOR_ONNX:
         if options.was_given(name):

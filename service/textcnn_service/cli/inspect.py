@@ -26,12 +26,24 @@ _EXAMPLE_TOKENS = 32
 @click.command()
 @options.model
 @click.option("--tokens", type=options.POSITIVE, help="The input length to show shapes for, without padding.")
-@click.option("--classes", type=click.IntRange(min=2), default=2, help="For a TOML file: the number of labels.")
 @click.option(
-    "--vocabulary-size", type=options.POSITIVE, default=Recipe.vocabulary_size, help="For a TOML file: tokens known."
+    "--classes", type=click.IntRange(min=2), default=2, help="The number of labels to assume for a TOML file."
+)
+@click.option(
+    "--vocabulary-size",
+    type=options.POSITIVE,
+    default=Recipe.vocabulary_size,
+    help="The number of tokens to assume for a TOML file.",
 )
 def inspect(model: Path, tokens: int | None, classes: int, vocabulary_size: int) -> None:
-    """Show a model's layers, shapes, size and history. MODEL may also be a network's TOML file."""
+    """Show a model's labels, layers, size and history.
+
+    MODEL is a model folder, or a TOML file that describes a network.
+
+    \b
+    Example:
+      textcnn inspect my-model
+    """
     is_file = not isinstance(model, Address) and model.is_file()
     if model.suffix.lower() in (".pt", ".pth", ".ckpt", ".safetensors", ".onnx") and is_file:
         raise click.UsageError(f"{model} is not a model folder or a TOML file; `textcnn import` makes a folder of it")

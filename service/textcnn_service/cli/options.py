@@ -55,20 +55,20 @@ label_names = click.option(
     "label_names",
     type=PATH_OR_STORE,
     metavar="NAMES",
-    help="A file with a label on each line and, optionally, a tab and a description.",
+    help="A file with one label on each line. A tab and a description may follow the label.",
 )
 out = click.option("--out", type=PATH_OR_STORE, required=True, help="The model folder to write.")
-overwrite = click.option("--overwrite", is_flag=True, help="Replace the model at --out, once the new one is ready.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace the model at --out when the new one is ready.")
 graph = click.option(
     "--graph",
     type=click.Choice(get_args(Graph)),
     default="lookup",
-    help="Both give the same results: lookup is many times faster, and conv needs less memory.",
+    help="The kind of ONNX graph. lookup is many times faster, and conv needs less memory.",
 )
-sheet_out = click.option("--out", type=PATH, required=True, help="A .csv, .tsv, .jsonl or .xlsx file to write.")
+sheet_out = click.option("--out", type=PATH, required=True, help="The .csv, .tsv, .jsonl or .xlsx file to write.")
 overwrite_sheet = click.option("--overwrite", is_flag=True, help="Replace the file at --out.")
 threshold = click.option(
-    "--threshold", type=RATE, show_default="the model's", help="Abstain under this certainty. 0 keeps every text."
+    "--threshold", type=RATE, show_default="the model's", help="Abstain when the certainty is below this value."
 )
 device = click.option(
     "--device",
@@ -76,7 +76,7 @@ device = click.option(
     default="auto",
     envvar="TEXTCNN_DEVICE",
     show_envvar=True,
-    help="auto takes CUDA if it works, and otherwise the CPU.",
+    help="Where to run. auto uses a CUDA GPU if there is one that works, and otherwise the CPU.",
 )
 
 

@@ -24,7 +24,7 @@ _PHRASES_SHOWN = 5
 @options.model
 @click.argument("texts", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print each whole prediction as a line of JSON.")
-@click.option("--top-k", type=options.POSITIVE, help="With --json, keep only this many probabilities.")
+@click.option("--top-k", type=options.POSITIVE, help="With --json, print only this many of the highest probabilities.")
 @click.option("--explain", is_flag=True, help="Also print the phrases that decided each label.")
 @options.threshold
 @options.device
@@ -37,9 +37,14 @@ def predict(
     threshold: float | None,
     device: Device,
 ) -> None:
-    """Classify TEXTS, or each line of standard input.
+    """Classify a few texts in the terminal.
 
-    Prints a line for each text: the label, a tab, and its probability; or a multi-label model's labels.
+    If you give no TEXTS, each line of standard input is one text. For each text, the command prints the label and its
+    probability. For a multi-label model, it prints all the labels that apply.
+
+    \b
+    Example:
+      textcnn predict my-model "I was charged twice"
     """
     from textcnn_model.classifier import Classifier
     from textcnn_model.runtime.buckets import texts_per_block

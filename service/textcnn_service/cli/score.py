@@ -28,34 +28,42 @@ _FOR_A_SERVER = ("retry_for", "mixed_versions")
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=options.DATA_OR_DASH)
-@click.option("--model", type=options.MODEL, help="Score in this process, with this model folder.")
-@click.option("--url", help="Or score on a server, such as http://localhost:8000 or its /models/NAME.")
+@click.option("--model", type=options.MODEL, help="The model folder to score with.")
+@click.option("--url", help="A server to score on, in place of --model. Its API key is read from TEXTCNN_API_KEY.")
 @click.option(
-    "--out", type=options.PATH_OR_STORE, required=True, help="A .csv, .tsv or .jsonl file, or those .gz, or .parquet."
+    "--out",
+    type=options.PATH_OR_STORE,
+    required=True,
+    help="The .csv, .tsv, .jsonl or .parquet file to write. Add .gz to compress a text file.",
 )
-@click.option("--overwrite", is_flag=True, help="Replace what is at --out, once the new file is whole.")
+@click.option("--overwrite", is_flag=True, help="Replace the file at --out when the new one is complete.")
 @options.unlabelled_read_options
 @click.option(
     "--input-format",
     type=click.Choice(["csv", "tsv", "jsonl", "json", "txt", "parquet", "arrow", "xlsx", "zip"]),
-    help="Only needed if the start of standard input leaves it unclear.",
+    help="The format of standard input, if it cannot be detected.",
 )
-@click.option("--probabilities", is_flag=True, help="Add a column for each label.")
-@click.option("--top-k", type=options.POSITIVE, help="Add this many labels and scores, likeliest first.")
+@click.option("--probabilities", is_flag=True, help="Add a column with the probability of each label.")
+@click.option("--top-k", type=options.POSITIVE, help="Add columns for this many of the most likely labels.")
 @options.threshold
 @click.option("--prefix", default="", help="Put this before the name of each new column.")
-@click.option("--replace-columns", is_flag=True, help="Drop input columns that have the new ones' names.")
+@click.option("--replace-columns", is_flag=True, help="Drop input columns that have the same names as the new columns.")
 @click.option(
     "--escape-formulas/--no-escape-formulas",
     default=True,
-    help="In CSV, put ' before a cell that a spreadsheet would run. Turn it off if only programs read the file.",
+    help="In CSV, put ' before a cell that a spreadsheet would run as a formula.",
 )
+@click.option("--jobs", type=options.POSITIVE, help="The number of processes, parallel requests or Ray actors.")
 @click.option(
-    "--jobs", type=options.POSITIVE, help="Processes (one a core, up to 8), requests in flight, or Ray actors."
+    "--retry-for", type=click.FloatRange(min=0), default=120, help="How many seconds to wait for a server that is down."
 )
-@click.option("--retry-for", type=click.FloatRange(min=0), default=120, help="Seconds to wait for an absent server.")
-@click.option("--mixed-versions", is_flag=True, help="Carry on if the server's model changes.")
-@click.option("--engine", type=click.Choice(["local", "ray"]), default="local", help="ray writes a folder of Parquet.")
+@click.option("--mixed-versions", is_flag=True, help="Continue if the server's model changes during the job.")
+@click.option(
+    "--engine",
+    type=click.Choice(["local", "ray"]),
+    default="local",
+    help="Where to run. ray uses a Ray cluster, and writes a folder of Parquet files.",
+)
 @options.device
 def score(
     files: tuple[Path, ...],
@@ -74,9 +82,13 @@ def score(
     device: Device,
     **choices: Any,
 ) -> None:
-    """Add predictions to every row of FILES, or of standard input (-).
+    """Add a prediction to every row of a file.
 
-    If it is stopped, the same command resumes. With --url, an API key is read from TEXTCNN_API_KEY.
+    Give - in place of FILES to read standard input. If the job is stopped, run the same command to resume it.
+
+    \b
+    Example:
+      textcnn score tickets.csv --model my-model --out scored.csv
     """
     started = perf_counter()
     if (model is None) == (url is None) or (url and engine == "ray"):

@@ -13,7 +13,7 @@ from textcnn_service.cli import options
 
 @click.command()
 @options.files
-@click.option("--count", type=options.POSITIVE, default=200, help="How many rows to pick.")
+@click.option("--count", type=options.POSITIVE, default=200, help="The number of rows to pick.")
 @options.sheet_out
 @options.overwrite_sheet
 @options.label_names
@@ -21,7 +21,14 @@ from textcnn_service.cli import options
 @options.declared(Recipe, only=("teacher", "seed"))
 @options.device
 def suggest(files: tuple[Path, ...], count: int, out: Path, **choices: Any) -> None:
-    """Pick the unlabelled rows of FILES that are most worth labelling."""
+    """Pick the unlabelled rows that are most worth labelling.
+
+    The rows come from FILES. Each is written with an empty label cell and a suggested label.
+
+    \b
+    Example:
+      textcnn suggest texts.csv --count 200 --out next.csv
+    """
     from textcnn_model.data.given import Files
     from textcnn_service.api import labelling
 

@@ -23,15 +23,30 @@ from textcnn_service.cli.summaries import exported, printable, score_lines
 @options.label_names
 @options.declared(ReadOptions)
 @click.option(
-    "--unlabelled", type=options.PATH_OR_STORE, multiple=True, help="More texts to learn from, through the teacher."
+    "--unlabelled",
+    type=options.PATH_OR_STORE,
+    multiple=True,
+    help="A file of more texts without labels. Can be repeated.",
 )
-@click.option("--dev", type=options.PATH_OR_STORE, help="A file to measure the model on, in place of cross-validation.")
+@click.option(
+    "--dev", type=options.PATH_OR_STORE, help="A labelled file to measure the model on, in place of cross-validation."
+)
 @options.declared(Recipe)
-@click.option("--config", type=options.PATH, help="A TOML file that describes another network.")
+@click.option(
+    "--config", type=options.PATH, help="A TOML file that describes a network to train in place of the default one."
+)
 @options.graph
 @options.device
 def train(files: tuple[Path, ...], out: Path, unlabelled: tuple[Path, ...], **choices: Any) -> None:
-    """Train on the labelled and unlabelled rows of FILES, and write a model that is ready to serve."""
+    """Train a model on labelled and unlabelled texts.
+
+    FILES may be CSV, Excel, JSON or Parquet files. Leave the label empty on rows that you have not labelled.
+
+    \b
+    Examples:
+      textcnn train tickets.csv --out my-model
+      textcnn train texts.csv --labels names.txt --out my-model
+    """
     from textcnn_model.data.given import Files
     from textcnn_service.api import training
 
