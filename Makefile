@@ -57,7 +57,7 @@ accuracy: .venv/installed
 
 demo: .venv/installed
 	.venv/bin/textcnn train $(DATA)/banking77/train.jsonl.gz --out service/textcnn_service/demo --overwrite \
-		--vocabulary-size 3950 --embedding-dim 128
+		--vocabulary-size 3850 --embedding-dim 128
 	.venv/bin/textcnn evaluate service/textcnn_service/demo $(DATA)/banking77/test.jsonl.gz
 
 .venv-serve/installed: pyproject.toml constraints.txt
