@@ -1,4 +1,4 @@
-# From the root of a clone: docker build -f deploy/Dockerfile -t textcnn-serve:0.1.0 .
+# From the root of a clone: docker build -f deploy/Dockerfile -t textcnn-serve:0.2.0 .
 # Add --target cuda for a GPU. Any base with Python 3.11 to 3.14 and its venv module will do.
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 

@@ -9,7 +9,7 @@ spec:
     enableServiceLinks: false
     containers:
       - name: kserve-container
-        image: textcnn-serve:0.1.0
+        image: textcnn-serve:0.2.0
         args: [serve, /mnt/models/router]
         env:
           - name: STORAGE_URI

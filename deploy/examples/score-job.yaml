@@ -18,7 +18,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: score
-          image: textcnn-serve:0.1.0
+          image: textcnn-serve:0.2.0
           args: [score, /data/tickets.csv, --model, /data/models/router, --out, /data/routed.parquet, --overwrite]
           resources:
             limits: # It uses as many cores as this allows.

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from textcnn_service.client import AsyncClient, Client, ClientError, RefusedError, UnavailableError
     from textcnn_service.server.http.app import create_app
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AsyncClient",
     "Classifier",
