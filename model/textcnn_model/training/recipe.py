@@ -28,7 +28,7 @@ _MAX_BAG_LABELS = 48
 class Recipe:
     teacher: str = option(
         "auto",
-        "The sentence encoder that learns from unlabelled texts: a Hugging Face name or a folder. Separate several "
+        "The sentence encoder that labels the unlabelled texts: a Hugging Face name or a folder. Separate several "
         "with commas. auto chooses for your texts.",
         metavar="auto|none|NAME",
     )

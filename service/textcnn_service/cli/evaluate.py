@@ -29,7 +29,7 @@ _CLASSES_SHOWN, _MAX_CLASSES_IN_FULL = 10, 100
     "--against",
     type=options.MODEL,
     metavar="OLD",
-    help=f"Compare MODEL with this older model, and exit with status {_GATE_FAILED} if MODEL is worse.",
+    help=f"Compare MODEL with this older model, and exit with status {_GATE_FAILED} if MODEL should not replace it.",
 )
 @options.threshold
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON, with rates from 0 to 1.")
@@ -38,7 +38,7 @@ _CLASSES_SHOWN, _MAX_CLASSES_IN_FULL = 10, 100
 def evaluate(model: Path, files: tuple[Path, ...], as_json: bool, **choices: Any) -> None:
     """Measure a model, or compare it with an older one.
 
-    FILES must have labels. Use rows that the model was not trained on.
+    FILES must have labels. Use rows that the model was not trained on. With --against, the training file works too.
 
     \b
     Examples:
