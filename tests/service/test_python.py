@@ -143,7 +143,7 @@ def test_the_package_shows_only_what_is_public_and_loads_no_torch():
     assert {"torch", "sklearn", "pandas"}.isdisjoint(run(sys.executable, "-c", code).split())
     public = [name for name in dir(textcnn.Classifier) if not name.startswith("_")]
     assert public == ["load", "predict", "predict_proba", "save", "scores"]
-    assert "epochs=None: Passes over the data." in pydoc.render_doc(textcnn.train)
+    assert "epochs=None: The number of passes over the data." in pydoc.render_doc(textcnn.train)
     assert textcnn.__version__ == version("textcnn-serve")
 
 
