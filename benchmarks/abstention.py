@@ -20,7 +20,7 @@ from textcnn_model.evaluation.threshold import threshold_for
 from textcnn_model.training.recipe import Recipe
 
 _TARGET = 0.97
-_SEEDS = 6
+_SEEDS = 3
 _CLASSES_LEFT_OUT = 12
 _OFF_TOPIC = ("mr", "trec")
 

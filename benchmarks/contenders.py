@@ -48,7 +48,7 @@ def trained(task: Task, recipe: Recipe) -> Bundle:
 
 
 def fasttext(task: Task) -> list[str]:
-    labels, _ = trained_fasttext(task.train).predict([_spaced(example.text) for example in task.test])
+    labels, _ = trained_fasttext(task.train).predict([spaced(example.text) for example in task.test])
     return [best.removeprefix("__label__") for [best] in labels]
 
 
@@ -57,7 +57,7 @@ def trained_fasttext(examples: Sequence[Example]) -> Any:
 
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "train.txt")
-        file.write_text("".join(f"__label__{each.labels[0]} {_spaced(each.text)}\n" for each in examples), "utf-8")
+        file.write_text("".join(f"__label__{each.labels[0]} {spaced(each.text)}\n" for each in examples), "utf-8")
         epochs = max(25, _FASTTEXT_LEAST_UPDATES // len(examples))
         return train_supervised(str(file), epoch=epochs, lr=0.5, wordNgrams=2, dim=50, thread=1, verbose=0)
 
@@ -86,5 +86,5 @@ def probe(task: Task) -> list[str]:
     return list(head.predict(vectors[len(train) :]))
 
 
-def _spaced(text: str) -> str:
+def spaced(text: str) -> str:
     return " ".join(_TOKEN.findall(text.lower()))

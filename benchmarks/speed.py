@@ -12,6 +12,8 @@ from time import perf_counter
 import click
 
 from benchmarks.baseline import EncoderProbe
+from benchmarks.contenders import spaced, trained_fasttext, trained_svm
+from benchmarks.datasets import tasks_of
 from benchmarks.peers.fasttext_model import FastText
 from benchmarks.workload import Workload, with_workload
 from textcnn_model import Classifier
@@ -61,14 +63,37 @@ def rows(model: Path, fasttext: FastText, probe: EncoderProbe, texts: list[str])
     yield row("`textcnn predict` against importing its two libraries (s)", *in_turns(command, imports))
 
 
+def contenders_on_banking77(workload: Workload, probe: EncoderProbe) -> dict[str, Callable[[], float]]:
+    """For the README's chart. Each goes from raw texts to their likeliest labels, as in the accuracy benchmark."""
+    [task] = tasks_of(workload.data, "banking77", folds=1)
+    ours = Classifier.load(
+        workload.made("banking77", "train", workload.data / "banking77" / "train.jsonl.gz"), "cpu", threads=1
+    )
+    fasttext, texts = trained_fasttext(task.train), [example.text for example in task.test]
+
+    def rate(predict: Callable[[list[str]], object], count: int = len(texts)) -> Callable[[], float]:
+        return partial(texts_per_second, predict, texts[:: len(texts) // count], len(texts))
+
+    return {
+        "textcnn-serve": rate(partial(ours.predict, top_k=1)),
+        "fastText": rate(lambda raw: fasttext.predict(list(map(spaced, raw)))),
+        "TF-IDF + SVM": rate(trained_svm(task.train).predict),
+        "Encoder probe": rate(probe.predict, 256),
+    }
+
+
 @with_workload
 def main(workload: Workload) -> None:
-    models = workload.default, FastText(workload.fasttext), EncoderProbe()
+    probe = EncoderProbe()
+    models = workload.default, FastText(workload.fasttext), probe
+    contenders = contenders_on_banking77(workload, probe)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     click.echo("| Texts a second | textcnn-serve | Other | Ratio |")
     for line in rows(*models, workload.texts):
         click.echo(line)
+    click.echo(f"\n| | {' | '.join(contenders)} |")
+    click.echo(f"| Texts a second | {' | '.join(f'{each:,.0f}' for each in in_turns(*contenders.values()))} |")
 
 
 if __name__ == "__main__":

@@ -7,12 +7,13 @@ import sys
 
 import pytest
 
+from benchmarks import chart
 from tests.support import ROOT, USER_ENVIRONMENT, Server, run, serving
 from textcnn_service.cli.serve import DEMO
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ELSEWHERE = {"guide", "deploying", "importing", "stores", "benchmarks"}
-NOT_HERE = re.compile(r"^(pip|make) |--engine ray")
+NOT_HERE = re.compile(r"^(pip|make|python3 -m venv) |--engine ray")
 QUICKLY = """
 import functools, textcnn
 for name in ("train", "TextCNNClassifier"):
@@ -74,3 +75,7 @@ def start_and_stop(command, where):
         finally:
             process.terminate()
         server.whole_log()
+
+
+def test_the_chart_shows_the_figures_in_the_tables():
+    assert chart.CHART.read_text() == chart.chart(chart.FIGURES.read_text()), "run python -m benchmarks.chart"

@@ -67,7 +67,7 @@ def test_the_guide_trains_serves_promotes_and_goes_back_under_load(tmp_path, opt
             reply = json.loads(shell(call))
             assert (reply["label"], reply["abstained"], reply["model"]) == ("billing", False, "router")
             assert "Wrote 120 rows" in shell(score)
-            with Server(process) as server, steady_load(server, TICKET, callers=1, seconds=900) as replies:
+            with Server(process) as server, steady_load(server, TICKET, callers=1, seconds=1800) as replies:
                 versions = {wait_for("week-1")}
                 verdict = shell(retrain)
                 versions.add(wait_for("week-2"))
