@@ -7,7 +7,7 @@ from pathlib import Path
 FIGURES = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 CHART = FIGURES.with_name("accuracy-and-speed.svg")
 
-_PANELS = {"`banking77@10`": "770 labels, and 9,233 unlabelled texts", "`banking77`": "10,003 labels"}
+_PANELS = {"`banking77@10`": "770 of 10,003 texts labelled", "`banking77`": "all 10,003 texts labelled"}
 _COLOURS = {"textcnn-serve": "#2563eb", "fastText": "#6b7280", "TF-IDF + SVM": "#6b7280", "Encoder probe": "#6b7280"}
 _LOWEST_ACCURACY, _DECADES = 50, range(2, 6)
 _LEFT, _TOP, _WIDTH, _HEIGHT, _GAP = 56, 40, 370, 260, 50
