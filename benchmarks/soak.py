@@ -19,8 +19,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.load import CORES, Server, serve
 from benchmarks.posts import write_posts
 from benchmarks.workload import Workload, read_texts, with_workload
-from textcnn_service.cli.serve import DEMO
 from textcnn_service.schemas import MAX_BODY_BYTES, MAX_TEXTS
+from textcnn_service.server.settings import DEMO
 
 _REQUESTS = 1_000_000
 _RELOADS = 50

@@ -67,7 +67,7 @@ def vector_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def server(bundle):
-    from textcnn_service.cli.serve import DEMO
+    from textcnn_service.server.settings import DEMO
 
     with serving(bundle, DEMO, "--workers=2", "--grpc-port=0") as client:
         yield client

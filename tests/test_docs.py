@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import chart
 from tests.support import ROOT, USER_ENVIRONMENT, Server, run, serving
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ELSEWHERE = {"guide", "deploying", "importing", "stores", "benchmarks"}

@@ -7,8 +7,8 @@ from packaging.specifiers import SpecifierSet
 
 from tests.support import ROOT, invoke
 from textcnn_model.bundle.files import Bundle
-from textcnn_service.cli.serve import DEMO
 from textcnn_service.server.processes.sizing import default_workers
+from textcnn_service.server.settings import DEMO
 
 IMPORT = "import textcnn_model"
 COMMAND = "import runpy; runpy.run_module('textcnn_service', run_name='__main__')"

@@ -21,7 +21,7 @@ from textcnn_model.options import Options
 from textcnn_model.results import Results
 from textcnn_model.runtime import session
 from textcnn_model.runtime.tokenizer import TextTokenizer, compile_tokenizer
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 WORDS = TICKETS.read_text().split()
 TEXTS = st.lists(st.sampled_from(WORDS), max_size=40).map(" ".join) | st.text()

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import TEXTCNN, TICKETS, contents, invoke, serving, textcnn
 from textcnn_service.cli import main
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 
 def test_training_ends_with_its_score_and_the_next_command(training_run):

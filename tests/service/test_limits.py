@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support import post_bytes, read_reply, serving, wait_until
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 BODY = b'{"text": "refund"}'
 CHUNKED = b"POST /predict HTTP/1.1\r\nHost: x\r\nX-Request-ID: mine\r\nTransfer-Encoding: chunked\r\n\r\n"

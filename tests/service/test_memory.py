@@ -15,7 +15,7 @@ from open_inference.grpc.service import GRPCInferenceServiceStub
 from tests.service.tensors import rpc_request, tensor
 from tests.support import invoke, post_bytes, read_reply, serving, wait_until
 from textcnn_service import Client
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 CLASSES = 2000
 TEXTS = ["a"] * 10_000

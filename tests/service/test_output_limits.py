@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support import SMALL, invoke, measured, textcnn
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 ESCAPES = "\x1b]0;title\x07\x9b2J\x08"
 TINY = ["--embeddings=random", "--embedding-dim=16", "--filters=4", "--epochs=1"]

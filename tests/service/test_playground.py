@@ -12,7 +12,7 @@ from playwright.sync_api import Error, expect
 from tests.service.browser import box, edited_copy, headline, new_page, status, visit
 from tests.support import SMALL, answers, background, free_port, invoke, serving, wait_until
 from textcnn_model import Classifier
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 pytestmark = pytest.mark.integration
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -9,7 +9,7 @@ import pytest
 from tests.support import ROOT, serving, steady_load, wait_until
 from textcnn_model import Classifier
 from textcnn_model.bundle.files import FILE_NAMES, Bundle, Destination
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 OTHER = ROOT / "tests" / "bundles" / "format-1"
 BODY = {"text": "I was charged twice"}

@@ -11,7 +11,7 @@ import pytest
 
 import textcnn
 from tests.support import INBOX, NEXT_WEEK, ROOT, SMALL, TICKETS, invoke, run
-from textcnn_service.cli.serve import DEMO
+from textcnn_service.server.settings import DEMO
 
 MARKUP = '"><img src=x onerror=alert(1)>_<script>alert(2)</script>'
 TAGS = [f"topic_number_{n}_of_a_long_list_of_topics" for n in range(150)]

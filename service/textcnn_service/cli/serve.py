@@ -10,9 +10,7 @@ import click
 from textcnn_service.cli import options
 from textcnn_service.extras import require_extra
 from textcnn_service.server.core.keys import read_keys
-from textcnn_service.server.settings import DEFAULTS, LogFormat, ServerSettings
-
-DEMO = Path(__file__).parent.parent / "demo"
+from textcnn_service.server.settings import DEFAULTS, DEMO, LogFormat, ServerSettings
 
 _option = partial(click.option, show_envvar=True)
 _SECONDS = click.FloatRange(min=0, min_open=True)

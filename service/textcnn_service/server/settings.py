@@ -1,6 +1,7 @@
 """A server's settings. Each field is an option of `serve`, and a `TEXTCNN_*` variable."""
 
 import re
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -11,6 +12,7 @@ from textcnn_service.server.errors import StartError
 LogFormat = Literal["auto", "json", "text"]
 # Callers then reconnect now and again, which spreads them over workers and pods that have come since.
 CONNECTION_MAX_AGE = 120
+DEMO = Path(__file__).parent.parent / "demo"  # Served when no model is given.
 
 
 class ServerSettings(msgspec.Struct, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from textcnn_model.bundle.files import Bundle
 from textcnn_model.errors import BundleError
+from textcnn_service.server.settings import DEMO
 
 _ASSET_TYPES = {".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
@@ -41,6 +42,6 @@ def add_playground(api: FastAPI, needs_key: bool) -> None:
 def _demo_version() -> str | None:
     """A version is a hash of a model's files, so it identifies the demo. Any model could have its name or labels."""
     try:
-        return Bundle.open(str(files("textcnn_service") / "demo")).version
+        return Bundle.open(DEMO).version
     except BundleError:  # The demo may have been removed to save space.
         return None
