@@ -1,5 +1,6 @@
 """Make probabilities mean what they say, on rows that the network was not trained on."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from textcnn_model.network.module import TextCNN
+from textcnn_model.runtime.buckets import texts_per_block
 from textcnn_model.training.linear import minimise
 from textcnn_model.training.loss import negative_log_likelihood
 
@@ -36,22 +38,24 @@ def calibrate(logits: Tensor, targets: Tensor, shares: Tensor, multi_label: bool
     A second number shifts each class by a multiple of the log of its share of the training rows, since a network
     misjudges how rare its rare classes are. For several labels a row, a third shifts them all.
     """
+    rows, labels = logits.shape
     # Platt's smoothing: a few rows that are all right do not show that the model is never wrong.
-    doubt = 2 / (len(logits) + 2) / (targets.shape[1] if multi_label else 1)
-    targets = (1 - doubt) * targets + doubt / (2 if multi_label else targets.shape[1])
+    doubt = 2 / (rows + 2) / (labels if multi_label else 1)
+    smoothed = (1 - doubt) * targets + doubt / (2 if multi_label else labels)
     rarity = shares.log() - shares.log().mean()
     numbers = torch.zeros(3, requires_grad=True)
 
     def shift() -> Tensor:
         return numbers[1] * rarity + numbers[2] * multi_label
 
-    def objective() -> Tensor:
-        # The penalty, worth about one row, holds back a fit to very few of them.
-        penalty = numbers.square().sum() / len(logits)
-        return negative_log_likelihood(logits * numbers[0].exp() + shift(), targets, multi_label) + penalty
+    def terms() -> Iterator[Tensor]:
+        yield numbers.square().sum() / rows  # This penalty, worth about one row, holds back a fit to very few of them.
+        size = texts_per_block(labels)  # A gradient takes many copies of the logits.
+        for block, wanted in zip(torch.split(logits, size), torch.split(smoothed, size), strict=True):
+            yield negative_log_likelihood(block * numbers[0].exp() + shift(), wanted, multi_label) * (len(block) / rows)
 
-    if len(logits):
-        minimise(objective, [numbers], steps=100)
+    if rows:
+        minimise(terms, [numbers], steps=100)
     return Calibration(numbers[0].exp().item(), shift().detach())
 
 

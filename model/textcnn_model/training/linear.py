@@ -1,6 +1,6 @@
 """Logistic regression, on any linear function of the texts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -15,20 +15,24 @@ def fit_logistic(
     weights = torch.zeros(features, targets.shape[1], requires_grad=True)
     bias = torch.zeros(targets.shape[1], requires_grad=True)
 
-    def objective() -> Tensor:
+    def terms() -> Iterator[Tensor]:
         loss = negative_log_likelihood(apply(weights) + bias, targets, multi_label)
-        return loss + penalty * weights.square().sum() / (2 * len(targets))
+        yield loss + penalty * weights.square().sum() / (2 * len(targets))
 
-    minimise(objective, [weights, bias], steps=60)
+    minimise(terms, [weights, bias], steps=60)
     return weights.detach(), bias.detach()
 
 
-def minimise(objective: Callable[[], Tensor], parameters: list[Tensor], steps: int) -> None:
+def minimise(terms: Callable[[], Iterable[Tensor]], parameters: list[Tensor], steps: int) -> None:
+    """Minimise the sum of the terms. Only one of them is in memory at a time."""
     optimizer = torch.optim.LBFGS(parameters, max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
 
     def with_gradient() -> Tensor:
         optimizer.zero_grad()
-        torch.autograd.backward(loss := objective())
-        return loss
+        total = torch.zeros(())
+        for term in terms():
+            torch.autograd.backward(term)
+            total = total + term.detach()
+        return total
 
     optimizer.step(with_gradient)  # type: ignore[no-untyped-call]
